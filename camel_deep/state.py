@@ -1,0 +1,15 @@
+"""Where camel-deep keeps what must outlive a run."""
+
+import os
+from pathlib import Path
+
+STATE_DIR_VARIABLE = "CAMEL_DEEP_STATE_DIR"
+
+
+def default_state_dir() -> Path:
+    """Return the state directory to use when none is given. It may not exist yet."""
+    if chosen := os.environ.get(STATE_DIR_VARIABLE):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_state_path("camel-deep", appauthor=False)

@@ -1,0 +1,1 @@
+"""The tools that plans can call. Each is a `base.Tool`, and only the gate runs one."""

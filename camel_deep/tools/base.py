@@ -1,0 +1,57 @@
+"""The one shape of tool that the gate runs."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from camel_deep.labels import Label, Part
+
+if TYPE_CHECKING:
+    from camel_deep.policy import Policy, Request, ToolFacts
+
+
+@dataclass(frozen=True)
+class ToolRun:
+    """One call, as the gate checked it."""
+
+    arguments: Mapping[str, Any]
+    """Validated plain values, with defaults filled in and paths and hosts canonical."""
+    parts: Mapping[str, Part]
+    """The same arguments with their labels, which include `conditions`."""
+    conditions: Label
+    line: int
+    call: int
+    """The call's number in its run."""
+    policy: Policy
+    request: Request
+
+
+class Refusal(NamedTuple):
+    """Why a tool will not take a call that the rules allow. The gate treats it as a denial."""
+
+    person: str
+    planner: str
+    """The same reason with no value and no file name."""
+    decided: Label
+    """The label of whatever decided the refusal."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A function that plans may call, with what the planner and the policy need to know of it."""
+
+    name: str
+    description: str
+    signature: inspect.Signature
+    """With real annotations, not strings, and the return type."""
+    facts: ToolFacts
+    run: Callable[[ToolRun], Any]
+    """Does the work, and may return an awaitable."""
+    labels_itself: bool = False
+    """If true, `run` returns a `Part` or `Shaped` and fails with `HostError`, and the gate keeps
+    those labels. Otherwise the gate labels the result. Only built-in tools set this."""
+    precheck: Callable[[ToolRun], Refusal | None] | None = None
+    """Called before the decision is recorded, unless the rules deny the call. It has no effect."""
