@@ -1,0 +1,5 @@
+"""The policy file: its schema, its decisions and its plain words. Nothing here has an effect."""
+
+from camel_deep.policy.request import REQUIRED, Decision, Effect, Explanation, Request, ToolFacts, Verdict
+
+__all__ = ["REQUIRED", "Decision", "Effect", "Explanation", "Request", "ToolFacts", "Verdict"]
