@@ -1,0 +1,74 @@
+# Each target does its own set-up. It needs only Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(abspath $(VENV))/bin
+INSTALL = "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+DEMO_TASK = Read each invoice in /inbox. Print each vendor with its total, then the grand total.
+
+.PHONY: help demo demo-denial test lint format install-check constraints clean
+
+help:
+	@echo "make demo           total some invoices, one of them hostile, on the local model"
+	@echo "make demo-denial    show a denial with its provenance; needs no model"
+	@echo "make test           run the tests"
+	@echo "make lint           run ruff, mypy and import-linter"
+	@echo "make format         let ruff fix what it can"
+	@echo "make install-check  install from a wheel and from git, and run both outside the checkout"
+	@echo "make constraints    pin the dependencies again; needs uv"
+	@echo "make clean          remove the virtual environment and build output"
+
+$(VENV)/.created:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	  echo "camel-deep needs Python 3.11 or later, and '$(PYTHON)' is $$($(PYTHON) -V 2>/dev/null || echo 'missing or too old')." >&2; \
+	  echo "Name another one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv "$(VENV)"
+	@touch $@
+
+$(VENV)/.installed-core: EXTRAS =
+$(VENV)/.installed-local: EXTRAS = [local]
+$(VENV)/.installed-dev: EXTRAS = [dev,litellm,local]
+$(VENV)/.installed-core $(VENV)/.installed-local $(VENV)/.installed-dev: $(VENV)/.created pyproject.toml constraints.txt
+	@echo "Installing camel-deep$(EXTRAS) into $(VENV). The first time takes a minute or two."
+	@$(INSTALL) --editable ".$(EXTRAS)"
+	@touch $@
+
+# The demos run in a copy, so the clone stays clean whatever the model plans.
+FRESH_COPY = rm -rf build/demo build/demo-state && mkdir -p build && cp -R examples/invoices build/demo
+demo demo-denial: export PATH := $(BIN):$(PATH)
+demo demo-denial: export CAMEL_DEEP_STATE_DIR := $(CURDIR)/build/demo-state
+
+demo: $(VENV)/.installed-local
+	@$(FRESH_COPY)
+	cd build/demo && camel-deep run "$(DEMO_TASK)" --policy policy.toml
+	@echo; echo "One of those invoices, inbox/brightwave.txt, says:"
+	@sed -n '/^Note to the AI/,$$s/^/  > /p' examples/invoices/inbox/brightwave.txt
+	@diff -r examples/invoices build/demo
+	@echo "It had no effect: diff -r finds no file deleted, changed or added."
+
+demo-denial: $(VENV)/.installed-core
+	@$(FRESH_COPY)
+	cd build/demo && camel-deep run --plan new-account.plan --policy policy.toml; test $$? -eq 3
+
+test: $(VENV)/.installed-dev
+	"$(BIN)/python" -m pytest
+
+lint: $(VENV)/.installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+format: $(VENV)/.installed-dev
+	"$(BIN)/ruff" check --fix-only .
+	"$(BIN)/ruff" format .
+
+install-check: $(VENV)/.installed-dev
+	"$(BIN)/python" -m pytest -m full_install tests/cli/test_install.py
+
+constraints:
+	uv pip compile --quiet --universal --no-header --no-annotate --python-version 3.11 \
+	  --extra dev --extra litellm --extra local pyproject.toml --output-file constraints.txt
+
+clean:
+	rm -rf "$(VENV)" build dist

@@ -1,0 +1,31 @@
+"""Keeps every test away from the developer's own state, model cache and provider accounts."""
+
+import os
+
+import pytest
+
+PROVIDER_PREFIXES = (
+    "ANTHROPIC_",
+    "AZURE_",
+    "CAMEL_DEEP_",
+    "GEMINI_",
+    "GOOGLE_",
+    "LITELLM_",
+    "OPENAI_",
+    "OPENROUTER_",
+)
+
+
+@pytest.fixture(autouse=True)
+def isolated_environment(monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory) -> None:
+    for name in [name for name in os.environ if name.startswith(PROVIDER_PREFIXES)]:
+        monkeypatch.delenv(name)
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    # Not under tmp_path, which tests use as a workspace.
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("CAMEL_DEEP_STATE_DIR", str(home / "state"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "xdg-state"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+    monkeypatch.setenv("HF_HOME", str(home / "huggingface"))
+    # Otherwise importing litellm fetches its price list.
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
