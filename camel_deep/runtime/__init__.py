@@ -1,0 +1,1 @@
+"""The gate, and the loop that plans, runs and retries around it."""

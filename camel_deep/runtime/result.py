@@ -1,0 +1,80 @@
+"""What a run hands back to its caller."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Final, Literal
+
+Status = Literal["done", "rejected", "denied", "paused", "failed"]
+
+WITHHELD: Final = "<withheld>"
+"""Stands for an argument or a text that the policy's `[answer]` table keeps from the caller."""
+
+
+@dataclass(frozen=True, slots=True)
+class CallRecord:
+    """One call that reached the gate."""
+
+    tool: str
+    args: dict[str, Any]
+    """As the policy judged them, with defaults filled in. They may be hostile text."""
+    decision: Literal["allow", "ask", "deny"]
+    rule: str | None
+    """None for a call denied because no rule matched."""
+    line: int
+    approved: bool | None = None
+    """The answer to an "ask". None if nobody was asked."""
+
+    @property
+    def permitted(self) -> bool:
+        """Whether the gate let the tool run."""
+        return self.decision == "allow" or self.approved is True
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequest:
+    """A call that needs a person's approval. `str()` gives a text that is safe to print."""
+
+    run: str
+    tool: str
+    args: dict[str, Any]
+    """What the tool will receive. They may be hostile text."""
+    rule: str | None
+    line: int
+    text: str
+    """The call, each argument with its origins, and the rule, escaped for a terminal."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """How a run ended. It holds only what the policy's `[answer]` table lets the caller see."""
+
+    run: str
+    """The run's unique id."""
+    status: Status
+    output: str = ""
+    """What the last plan printed. It may be hostile text."""
+    value: Any = None
+    """The last expression, as plain Python."""
+    error: str | None = None
+    """Why the status is not "done". It is safe to print."""
+    calls: list[CallRecord] = field(default_factory=list)
+    """The gated calls of all attempts, in order."""
+    plans: list[str] = field(default_factory=list)
+    """The source of each attempt."""
+    pending: ApprovalRequest | None = None
+    """The call that a "paused" run stopped at."""
+
+    @property
+    def answer(self) -> str:
+        """The printed text, then the last expression unless the plan has just printed it."""
+        printed = self.output.removesuffix("\n")
+        if self.value is None:
+            return printed
+        last = str(self.value).removesuffix("\n")
+        if not last or printed == last or printed.endswith("\n" + last):
+            return printed
+        return f"{printed}\n{last}" if printed else last
