@@ -1,0 +1,85 @@
+"""The planner: what it reads, and how its reply becomes a plan.
+
+Everything here is trusted text. The same inputs always give the same bytes, and the parts that do not
+change from task to task come first, so that a provider can cache them.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from camel_deep.models.examples import examples_for
+from camel_deep.models.model import Model
+from camel_deep.models.provider import Prompt, Turn
+from camel_deep.models.replies import unfence
+from camel_deep.models.stubs import write_stubs
+
+_RULES = """\
+You do the user's task by writing a short Python program, called a plan. Reply with the plan alone, in one \
+```python block.
+
+- You never see what the tools return, so the plan must do all the work. What it prints is the answer.
+- Do only what the task asks. Change nothing unless the task says to.
+- Use the names and paths that the task gives, exactly. Never invent one.
+- Write ordinary Python. You may import math, json, re, datetime, decimal, statistics, collections, itertools, \
+string, copy, csv and io. There is no os, pathlib, pandas or network: use the tools."""
+
+_EXTRACT_RULE = """
+- Use plain code to count, add, sort, search, and parse CSV or JSON. Use `extract` to get facts from prose, \
+whose layout you cannot know. Ask it about one document at a time, and do arithmetic in code."""
+
+
+class Attempt(NamedTuple):
+    """An earlier plan for this task, and what the planner may know of how it ended."""
+
+    plan: str
+    feedback: str
+
+
+class Planner:
+    """Writes plans for one set of tools, given as (name, signature, description), under one policy."""
+
+    def __init__(
+        self,
+        model: Model,
+        tools: Iterable[tuple[str, inspect.Signature, str]],
+        policy_words: str,
+        instruction: str | None = None,
+    ) -> None:
+        tools = list(tools)
+        names = {name for name, _, _ in tools}
+        sections = [
+            _RULES + (_EXTRACT_RULE if "extract" in names else ""),
+            f"# Tools\n```python\n{write_stubs(tools)}\n```" if tools else "# Tools\nThere are none.",
+            f"# Policy\nA call that the policy does not allow stops the plan.\n{policy_words.strip()}",
+        ]
+        if instruction and instruction.strip():
+            sections.append(f"# Instructions\n{instruction.strip()}")
+        self._model = model
+        self._system = "\n\n".join(sections)
+        self._examples = [
+            turn
+            for example in examples_for(tools)
+            for turn in (Turn("user", example.task), Turn("model", _fenced(example.plan)))
+        ]
+
+    async def plan(self, task: str, variables: Sequence[str] = (), history: Sequence[Attempt] = ()) -> str:
+        """The source of the next plan. Raises `ModelError`, for a reply that was cut off too."""
+        asks = [f"Task: {task.strip()}"]
+        asks += [
+            f"{attempt.feedback.strip()}\n\nWrite a new plan for the task: {task.strip()}"
+            for attempt in history
+        ]
+        # Only in the last turn: the names grow with each attempt.
+        if variables:
+            asks[-1] += f"\n\nVariables that the plan can use: {', '.join(variables)}"
+        turns = [*self._examples, Turn("user", asks[0])]
+        for attempt, ask in zip(history, asks[1:], strict=True):
+            turns += [Turn("model", _fenced(attempt.plan)), Turn("user", ask)]
+        return unfence(await self._model.complete(Prompt("planner", self._system, turns)))
+
+
+def _fenced(plan: str) -> str:
+    return f"```python\n{plan.strip()}\n```"
