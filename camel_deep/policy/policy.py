@@ -1,0 +1,212 @@
+"""`Policy`: a loaded policy file, and the questions that the runtime asks of it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from camel_deep.labels import Label, Origin, Part, Shaped
+from camel_deep.limits import Limits
+from camel_deep.policy import explain
+from camel_deep.policy.decide import ToolRules, decide, hides
+from camel_deep.policy.errors import PolicyError, did_you_mean, quoted
+from camel_deep.policy.match import takes
+from camel_deep.policy.parse import parse_document
+from camel_deep.policy.request import Decision, Explanation, Request, ToolFacts
+from camel_deep.policy.schema import Document, Rule
+from camel_deep.policy.sources import ToolSources
+from camel_deep.policy.words import describe
+from camel_deep.text import decode_source, read_source_text
+
+_SAVE_AS_TEXT = "a policy is a TOML file; save it as UTF-8"
+
+
+class Policy:
+    """What an agent may do, and with which data. It never changes, so runs and threads can share it.
+
+    Make one with `Policy.load` or `Policy.parse`.
+    """
+
+    def __init__(self, document: Document, digest: str, file: str, path: Path | None) -> None:
+        self.document = document
+        """The parsed form."""
+        self.digest = digest
+        """The SHA-256 of the text in UTF-8 with `\\n` line ends, in hexadecimal."""
+        self.path = path
+        """The absolute path of the file, or None for parsed text."""
+        self._file = file
+        self._rules: dict[tuple[str, str, str], ToolRules] = {}
+        self._sources: dict[str, ToolSources] = {}
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Policy:
+        """Read a policy file. Raises PolicyError."""
+        file = os.fspath(path)
+        try:
+            text = read_source_text(file)
+        except OSError as error:
+            help = "check the path, or write a policy with: camel-deep init"
+            raise PolicyError(f"cannot read it: {error.strerror}", help, file) from None
+        except ValueError as error:
+            raise PolicyError(f"cannot read it: {error}", _SAVE_AS_TEXT, file) from None
+        return cls._from_text(text, file, Path(file).absolute())
+
+    @classmethod
+    def parse(cls, text: str | bytes) -> Policy:
+        """Read the text of a policy. Raises PolicyError."""
+        if isinstance(text, bytes):
+            try:
+                text = decode_source(text)
+            except ValueError as error:
+                raise PolicyError(f"cannot read it: {error}", _SAVE_AS_TEXT) from None
+        if not isinstance(text, str):
+            raise PolicyError(
+                f"Policy.parse takes text, not {type(text).__name__}", "for a file, use Policy.load"
+            )
+        return cls._from_text(text, "policy", None)
+
+    @classmethod
+    def _from_text(cls, text: str, file: str, path: Path | None) -> Policy:
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+        try:
+            digest = hashlib.sha256(text.encode()).hexdigest()
+        except UnicodeEncodeError as error:
+            line = text.count("\n", 0, error.start) + 1
+            raise PolicyError("it holds a broken Unicode character", _SAVE_AS_TEXT, file, line) from None
+        return cls(parse_document(text, file), digest, file, path)
+
+    def __repr__(self) -> str:
+        return f"<Policy {self._file} {self.digest[:12]}>"
+
+    @property
+    def limits(self) -> Limits:
+        """The `[limits]` table, with its defaults."""
+        return self.document.limits
+
+    def describe(self) -> str:
+        """Return the policy in plain words."""
+        return describe(self.document)
+
+    def describe_tool(self, facts: ToolFacts) -> ToolFacts:
+        """Add what `[tool.NAME]` says. It takes nothing away from a tool that comes described."""
+        note = self.document.tools.get(facts.name)
+        if note is None:
+            return facts
+        where = f"[tool.{facts.name}]"
+        self._check_arguments(where, note.line, note.paths + note.hosts, facts)
+        if (facts.paths or facts.hosts) and note.effect not in (None, facts.effect):
+            problem = f'in {where}: this tool comes described, with effect = "{facts.effect}"'
+            raise PolicyError(problem, "remove effect", self._file, note.line)
+        return replace(
+            facts,
+            effect=note.effect or facts.effect,
+            paths=tuple(dict.fromkeys(facts.paths + note.paths)),
+            hosts=tuple(dict.fromkeys(facts.hosts + note.hosts)),
+        )
+
+    def check_tools(self, tools: Iterable[ToolFacts]) -> None:
+        """Raise PolicyError if the policy names an argument that one of these tools lacks."""
+        loaded = [self.describe_tool(facts) for facts in tools]
+        for rule in self.document.rules:
+            where = f"rule {quoted(rule.name)}"
+            selected = [t for t in loaded if replace(rule, agents=None).selects(t, "")] if rule.args else []
+            if rule.tools is None:
+                # A deny for every tool applies to those that take its arguments, but one must.
+                selected = [t for t in selected if all(takes(t, n) for n in rule.args or ())] or selected
+            for facts in selected:
+                self._check_arguments(where, rule.line, rule.args or (), facts)
+        for source in self.document.sources:
+            for facts in loaded:
+                if source.tools is not None and source.tools.has(facts.name):
+                    names = [path[0] for path in source.reader_arguments]
+                    self._check_arguments("readers_from of a source", source.line, names, facts)
+
+    def _check_arguments(self, where: str, line: int | None, names: Iterable[str], tool: ToolFacts) -> None:
+        for name in names:
+            if not takes(tool, name):
+                help = (
+                    f"{did_you_mean(name, tool.parameters)}it takes {', '.join(tool.parameters) or 'none'}; "
+                    "tools with different arguments need separate rules"
+                )
+                problem = f"in {where}: {tool.name} has no argument {quoted(name)}"
+                raise PolicyError(problem, help, self._file, line)
+
+    def could_allow(self, facts: ToolFacts, agent: str = "main") -> bool:
+        """Say False if no call to this tool can run, whatever its arguments."""
+        return self.tool_refusal(facts, agent) is None
+
+    def tool_refusal(self, facts: ToolFacts, agent: str = "main") -> str | None:
+        """Say why no call to this tool can run, or None if one might. The text holds no data."""
+        rules = self._rules_for(facts, agent)
+        for rule in rules.denies:
+            if not (rule.paths or rule.hosts or rule.carrying or rule.args):
+                return f"the policy's rule {quoted(rule.name)} denies every call to {facts.name}"
+        if not rules.grants:
+            return f"no rule allows {facts.name}; the policy needs an [[allow]] with it in tools"
+        return None
+
+    def decide(self, request: Request, counts: Mapping[str, int]) -> Decision:
+        """Decide a call, given how many calls each rule has been charged with in this run."""
+        return decide(self.document, self._rules_for(request.tool, request.agent), request, counts)
+
+    def hides(self, tool: str, path: str, request: Request) -> bool:
+        """Say whether the running call `request`, to the listing tool `tool`, must leave `path` out.
+
+        grep shows contents, so it also leaves out a path that a rule keeps from read_file.
+        """
+        facts = request.tool if tool == request.tool.name else replace(request.tool, name=tool)
+        rules = self._rules_for(facts, request.agent)
+        if tool == "grep":
+            reading = self._rules_for(_READ_FILE, request.agent)
+            rules = rules._replace(
+                denies=rules.denies + _about_files(reading.denies, rules.denies),
+                always=rules.always + _about_files(reading.always, rules.always),
+            )
+        return hides(rules, request, path)
+
+    def origin(
+        self,
+        tool: str,
+        line: int | None,
+        call: int | None,
+        path: str | None = None,
+        host: str | None = None,
+        field: str | None = None,
+    ) -> Origin:
+        """Return the origin of what `tool` gives from one place, or of one dotted field of it."""
+        return self._sources_for(tool).origin(line, call, path, host, field)
+
+    def label_result(self, request: Request, value: Any, line: int | None, call: int | None) -> Part | Shaped:
+        """Label a tool's result from its sources and from the call's arguments and conditions."""
+        return self._sources_for(request.tool.name).label(request, value, line, call)
+
+    def answer_refusal(self, label: Label) -> Explanation | None:
+        """Say why data with this label may not be shown to the caller, or None if it may."""
+        if self.document.answer_accepts.has_all(label.classes):
+            return None
+        return explain.withheld(self.document, label)
+
+    def _rules_for(self, tool: ToolFacts, agent: str) -> ToolRules:
+        key = (tool.name, tool.effect, agent)
+        rules = self._rules.get(key)
+        if rules is None:
+            rules = self._rules[key] = ToolRules.of(self.document, tool, agent)
+        return rules
+
+    def _sources_for(self, tool: str) -> ToolSources:
+        sources = self._sources.get(tool)
+        if sources is None:
+            sources = self._sources[tool] = ToolSources(self.document, tool)
+        return sources
+
+
+_READ_FILE = ToolFacts("read_file", effect="read")
+
+
+def _about_files(rules: tuple[Rule, ...], known: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    names = {rule.name for rule in known}
+    return tuple(r for r in rules if r.name not in names and (r.paths or "path" in (r.args or ())))

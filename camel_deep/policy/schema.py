@@ -1,0 +1,123 @@
+"""The parsed form of a policy: plain data, which the evaluator and the plain words both read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
+from typing import Literal
+
+from camel_deep.labels import Readers, Trust
+from camel_deep.limits import Limits
+from camel_deep.policy.patterns import EVERYTHING, NOTHING, Names, Paths
+from camel_deep.policy.request import Effect, ToolFacts
+
+PRIVATE = "private"
+"""The class of every result that no source calls public."""
+
+OTHER_ARGUMENTS = "*"
+TRUST_LEVELS = {"trusted": Trust.TRUSTED, "chosen": Trust.CHOSEN, "any": Trust.UNTRUSTED}
+
+Scalar = str | bool | Decimal
+FieldPath = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Flow:
+    """The data that may go somewhere."""
+
+    trust: Trust = Trust.TRUSTED
+    accepts: Names = NOTHING
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One `args.X` table. `flow` already has the rule's own settings where X states none."""
+
+    flow: Flow
+    one_of: tuple[Scalar, ...] | None = None
+    min: Decimal | None = None
+    max: Decimal | None = None
+    max_length: int | None = None
+    starts_with: tuple[str, ...] | None = None
+    domains: Names | None = None
+    reader: bool = False
+
+    @cached_property
+    def tests_value(self) -> bool:
+        """Whether any condition looks at the value, and not only at its label."""
+        return self != Argument(self.flow)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """An `allow`, `ask` or `deny`. An `ask` with `always = true` has the kind "always"."""
+
+    kind: Literal["allow", "ask", "always", "deny"]
+    name: str
+    tools: Names | None = None
+    agents: Names | None = None
+    effect: Effect | None = None
+    paths: Paths | None = None
+    hosts: Names | None = None
+    carrying: Names | None = None
+    flow: Flow = Flow()
+    args: Mapping[str, Argument] | None = None
+    max_calls: int | None = None
+    line: int | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def grants(self) -> bool:
+        """Whether matching can only widen what runs. The other kinds can only narrow it."""
+        return self.kind in ("allow", "ask")
+
+    def selects(self, tool: ToolFacts, agent: str) -> bool:
+        """Apply the selectors that do not depend on a call's arguments."""
+        return (
+            (self.tools is None or self.tools.has(tool.name))
+            and (self.agents is None or self.agents.has(agent))
+            and self.effect in (None, tool.effect)
+        )
+
+
+@dataclass(frozen=True)
+class Source:
+    """One `[[source]]`. `trusted` and `public` are None where it says nothing."""
+
+    name: str | None = None
+    tools: Names | None = None
+    paths: Paths | None = None
+    hosts: Names | None = None
+    fields: tuple[FieldPath, ...] | None = None
+    trusted: bool | None = None
+    public: bool | None = None
+    classes: frozenset[str] = frozenset()
+    readers: Readers = None
+    reader_fields: tuple[FieldPath, ...] = ()
+    reader_arguments: tuple[FieldPath, ...] = ()
+    """The `args.NAME` entries of `readers_from`, without `args`."""
+    line: int | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class ToolNote:
+    """One `[tool.X]`."""
+
+    paths: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    effect: Effect | None = None
+    line: int | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Document:
+    """A whole policy. Rules are sorted by name, so their order in the file cannot matter."""
+
+    rules: tuple[Rule, ...]
+    sources: tuple[Source, ...]
+    tools: Mapping[str, ToolNote]
+    classes: frozenset[str]
+    """Every class that the file declares, and `private`."""
+    limits: Limits
+    answer_accepts: Names = EVERYTHING

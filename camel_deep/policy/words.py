@@ -1,0 +1,173 @@
+"""A policy in plain words, for a reviewer and for the planner."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from decimal import Decimal
+
+from camel_deep.labels import Trust
+from camel_deep.limits import Limits
+from camel_deep.policy.patterns import Names, Paths
+from camel_deep.policy.schema import OTHER_ARGUMENTS, Argument, Document, Flow, Rule, Scalar, Source
+from camel_deep.text import printable
+
+_HEADINGS = {
+    "allow": "Allowed:",
+    "ask": "Allowed if a person approves:",
+    "always": "Needs a person's approval even when allowed:",
+    "deny": "Never allowed:",
+}
+_TRUST = {
+    Trust.TRUSTED: "only trusted data",
+    Trust.CHOSEN: "only trusted data (untrusted data may pick among it)",
+    Trust.UNTRUSTED: "trusted or untrusted data",
+}
+
+
+def describe(document: Document) -> str:
+    """Render a whole policy. The order of its tables makes no difference."""
+    lines = []
+    for kind, heading in _HEADINGS.items():
+        if rules := [rule for rule in document.rules if rule.kind == kind]:
+            lines += [heading, *(f"- {rule.name}: {rule_words(rule)}." for rule in rules)]
+    lines.append("Every other call is denied." if lines else "Every call is denied.")
+    if document.sources:
+        lines.append("Tool results are untrusted and private, except as follows:")
+        lines += sorted(f"- {_source_words(source)}." for source in document.sources)
+    else:
+        lines.append("Tool results are untrusted and private.")
+    for name, note in sorted(document.tools.items()):
+        facts = [
+            f"{key} are in {listed(v)}" for key, v in (("paths", note.paths), ("hosts", note.hosts)) if v
+        ]
+        facts += ["it only reads"] if note.effect == "read" else []
+        lines += [f"Tool {name}: {'; '.join(facts)}."] if facts else []
+    if not document.answer_accepts.is_everything:
+        lines.append(f"The answer may hold data {_accepts_words(document.answer_accepts)}.")
+    usual = dataclasses.asdict(Limits())
+    changed = [f"{k} {v:,}" for k, v in dataclasses.asdict(document.limits).items() if v != usual[k]]
+    lines += [f"Limits: {'; '.join(changed)}."] if changed else []
+    return "\n".join(printable(line, keep_newlines=False) for line in lines)
+
+
+def listed(words: Iterable[str], last: str = "and") -> str:
+    """Return "a, b and c"."""
+    *others, final = words
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def pattern_words(patterns: Names | Paths, everything: str) -> str:
+    """Render a selector. `everything` stands for one that includes all."""
+    whole = "/**" if isinstance(patterns, Paths) else "*"
+    words = everything if whole in patterns.include else ", ".join(patterns.include)
+    return f"{words} (except {', '.join(patterns.exclude)})" if patterns.exclude else words
+
+
+def rule_words(rule: Rule) -> str:
+    """Render one rule, without its name."""
+    words = _selector_words(rule, "any tool")
+    if rule.effect:
+        words += " that writes" if rule.effect == "write" else " that only reads"
+    words += _place_words(rule)
+    if rule.agents:
+        words += f", by agent {pattern_words(rule.agents, 'of any name')}"
+    if rule.carrying:
+        words += f", with data of class {pattern_words(rule.carrying, 'of any name')}"
+    if not rule.grants:
+        tests = [f"{_subject(n, 'any')} is {_value_words(a) or 'given'}" for n, a in _arguments(rule)]
+        return f"{words}, when {' and '.join(tests)}" if tests else words
+    clauses = [f"{words}, with {_flow_words(rule.flow)}"]
+    free = []
+    for name, argument in _arguments(rule):
+        subject = _subject(name, "every")
+        if argument.tests_value:
+            clauses.append(f"{subject} must be {_value_words(argument)}")
+        if argument.flow != rule.flow:
+            clauses.append(f"{subject} takes {_flow_words(argument.flow)}")
+        elif not argument.tests_value:
+            free.append(subject)
+    if free:
+        clauses.append(f"{listed(free)} may have any value")
+    if rule.args is not None and OTHER_ARGUMENTS not in rule.args:
+        clauses.append("other arguments must keep their defaults")
+    if rule.max_calls is not None:
+        clauses.append(f"at most {rule.max_calls} call{'' if rule.max_calls == 1 else 's'} in a run")
+    return "; ".join(clauses)
+
+
+def condition_words(argument: Argument) -> dict[str, str]:
+    """Render each condition on a value, by its key, to follow "must be"."""
+    words = {}
+    if argument.one_of is not None:
+        words["one_of"] = listed(map(_scalar_words, argument.one_of), "or")
+    if argument.min is not None:
+        words["min"] = f"at least {argument.min:f}"
+    if argument.max is not None:
+        words["max"] = f"at most {argument.max:f}"
+    if argument.max_length is not None:
+        words["max_length"] = f"at most {argument.max_length} characters long"
+    if argument.starts_with is not None:
+        words["starts_with"] = f"text starting with {listed(map(_scalar_words, argument.starts_with), 'or')}"
+    if argument.domains is not None:
+        words["domains"] = f"one plain address at {pattern_words(argument.domains, 'any domain')}"
+    if argument.reader:
+        words["reader"] = "someone who may read all the data in the call"
+    return words
+
+
+def _arguments(rule: Rule) -> list[tuple[str, Argument]]:
+    return sorted((rule.args or {}).items(), key=lambda item: item[0] == OTHER_ARGUMENTS)
+
+
+def _subject(name: str, quantifier: str) -> str:
+    return f"{quantifier} other argument" if name == OTHER_ARGUMENTS else f"`{name}`"
+
+
+def _value_words(argument: Argument) -> str:
+    return " and ".join(condition_words(argument).values())
+
+
+def _scalar_words(value: Scalar) -> str:
+    return f"{value:f}" if isinstance(value, Decimal) else repr(value)
+
+
+def _flow_words(flow: Flow) -> str:
+    if flow.trust is Trust.UNTRUSTED and flow.accepts.is_everything:
+        return "any data"
+    return f"{_TRUST[flow.trust]} {_accepts_words(flow.accepts)}"
+
+
+def _accepts_words(accepts: Names) -> str:
+    if not accepts.include:
+        return "that is public and has no class"
+    if "*" in accepts.include:
+        return f"of {pattern_words(accepts, 'any class')}"
+    return f"of no class other than {pattern_words(accepts, '')}"
+
+
+def _selector_words(table: Rule | Source, everything: str) -> str:
+    return everything if table.tools is None else pattern_words(table.tools, everything)
+
+
+def _place_words(table: Rule | Source) -> str:
+    paths = f" on {pattern_words(table.paths, 'any path')}" if table.paths else ""
+    return paths + (f" at {pattern_words(table.hosts, 'any host')}" if table.hosts else "")
+
+
+def _source_words(source: Source) -> str:
+    what = f"field {listed(map('.'.join, source.fields))}" if source.fields else "results"
+    subject = f"{what} of {_selector_words(source, 'any tool')}{_place_words(source)}"
+    facts = []
+    if source.trusted is not None:
+        facts.append("trusted" if source.trusted else "never trusted")
+    if source.public is not None:
+        facts.append("public" if source.public else "never public")
+    if source.classes:
+        facts.append(f"class {listed(sorted(source.classes))}")
+    readers = sorted(source.readers or ())
+    readers += [f"those in field {'.'.join(path)}" for path in source.reader_fields]
+    readers += [f"those in argument {'.'.join(path)}" for path in source.reader_arguments]
+    if readers or source.readers is not None:
+        facts.append(f"readable only by {listed(readers)}" if readers else "readable by nobody")
+    return f"{source.name + ': ' if source.name else ''}{subject}: {'; '.join(facts) or 'no change'}"
