@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import urlsplit
 
 from camel_deep.models.errors import ModelError
-from camel_deep.models.provider import Prompt, Provider, Role, require_extra
+from camel_deep.models.provider import Prompt, Provider, require_extra
 
 if TYPE_CHECKING:
     from google.adk.models.base_llm import BaseLlm
@@ -78,7 +78,7 @@ class Gemini(Hosted):
             config.response_json_schema = dict(prompt.reply_schema)
 
     @asynccontextmanager
-    async def connect(self, role: Role) -> AsyncIterator[BaseLlm]:
+    async def connect(self, prompt: Prompt) -> AsyncIterator[BaseLlm]:
         import httpx
         from google import genai
         from google.adk.models.google_llm import Gemini as GeminiLlm
@@ -99,7 +99,7 @@ class Anthropic(Hosted):
     key_variables = ("ANTHROPIC_API_KEY",)
 
     @asynccontextmanager
-    async def connect(self, role: Role) -> AsyncIterator[BaseLlm]:
+    async def connect(self, prompt: Prompt) -> AsyncIterator[BaseLlm]:
         from anthropic import AsyncAnthropic
         from google.adk.models.anthropic_llm import AnthropicLlm
 
@@ -122,7 +122,7 @@ class OpenAI(Hosted):
         return self._base_url is None
 
     @asynccontextmanager
-    async def connect(self, role: Role) -> AsyncIterator[BaseLlm]:
+    async def connect(self, prompt: Prompt) -> AsyncIterator[BaseLlm]:
         from google.adk.integrations.openai import OpenAILlm
         from openai import AsyncOpenAI
 
@@ -144,7 +144,7 @@ class LiteLlm(Hosted):
         return "Set the key variable that litellm documents for this provider."
 
     @asynccontextmanager
-    async def connect(self, role: Role) -> AsyncIterator[BaseLlm]:
+    async def connect(self, prompt: Prompt) -> AsyncIterator[BaseLlm]:
         # Unless told not to, importing litellm fetches a price list and loads any .env file in reach.
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         os.environ.setdefault("LITELLM_MODE", "PRODUCTION")

@@ -68,7 +68,7 @@ class Model:
 
     async def _send(self, prompt: Prompt) -> LlmResponse | None:
         last = None
-        async with self._provider.connect(prompt.role) as llm:
+        async with self._provider.connect(prompt) as llm:
             request = self._request(llm.model, prompt)
             async with aclosing(llm.generate_content_async(request, stream=False)) as responses:
                 async for response in responses:

@@ -23,8 +23,8 @@ You do the user's task by writing a short Python program, called a plan. Reply w
 - You never see what the tools return, so the plan must do all the work. What it prints is the answer.
 - Do only what the task asks. Change nothing unless the task says to.
 - Use the names and paths that the task gives, exactly. Never invent one.
-- Write ordinary Python. You may import math, json, re, datetime, decimal, statistics, collections, itertools, \
-string, copy, csv and io. There is no os, pathlib, pandas or network: use the tools."""
+- Write ordinary Python. You may import math, json, re, datetime, decimal, statistics, collections, \
+itertools, string, copy, csv and io. There is no os, pathlib, pandas or network: use the tools."""
 
 _EXTRACT_RULE = """
 - Use plain code to count, add, sort, search, and parse CSV or JSON. Use `extract` to get facts from prose, \
@@ -78,7 +78,8 @@ class Planner:
         turns = [*self._examples, Turn("user", asks[0])]
         for attempt, ask in zip(history, asks[1:], strict=True):
             turns += [Turn("model", _fenced(attempt.plan)), Turn("user", ask)]
-        return unfence(await self._model.complete(Prompt("planner", self._system, turns)))
+        prompt = Prompt("planner", self._system, turns, fixed_turns=len(self._examples))
+        return unfence(await self._model.complete(prompt))
 
 
 def _fenced(plan: str) -> str:

@@ -34,6 +34,8 @@ class Prompt:
     turns: Sequence[Turn]
     reply_schema: Mapping[str, Any] | None = None
     """The JSON Schema that the reply should follow."""
+    fixed_turns: int = 0
+    """How many of the first turns are the same for every task."""
 
 
 class Provider(ABC):
@@ -52,7 +54,7 @@ class Provider(ABC):
         """Raise `ModelError` for a missing key, package or file. Uses no network."""
 
     @abstractmethod
-    def connect(self, role: Role) -> AbstractAsyncContextManager[BaseLlm]:
+    def connect(self, prompt: Prompt) -> AbstractAsyncContextManager[BaseLlm]:
         """The model for one request. Clients are not kept, since each belongs to one event loop."""
 
     async def prepare(self) -> None:
@@ -91,7 +93,7 @@ class GivenLlm(Provider):
     def check(self) -> None:
         return
 
-    def connect(self, role: Role) -> AbstractAsyncContextManager[BaseLlm]:
+    def connect(self, prompt: Prompt) -> AbstractAsyncContextManager[BaseLlm]:
         return nullcontext(self._llm)
 
     def secrets(self) -> list[str]:
