@@ -1,0 +1,52 @@
+"""A runtime for tool-using agents that prompt injection cannot hijack."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from camel_deep.adk import create_deep_agent
+    from camel_deep.labels import Labeled
+    from camel_deep.policy import Policy, PolicyError
+    from camel_deep.runtime.api import arun_plan, run_plan
+    from camel_deep.runtime.result import ApprovalRequest, RunResult
+    from camel_deep.tools.files import CompositeBackend, DiskBackend, MemoryBackend
+
+__all__ = [
+    "ApprovalRequest",
+    "CompositeBackend",
+    "DiskBackend",
+    "Labeled",
+    "MemoryBackend",
+    "Policy",
+    "PolicyError",
+    "RunResult",
+    "arun_plan",
+    "create_deep_agent",
+    "run_plan",
+]
+
+# Each name loads on first use, so that `camel-deep --help` and `run_plan` pay only for what they need.
+_HOMES = {
+    "ApprovalRequest": "runtime.result",
+    "CompositeBackend": "tools.files",
+    "DiskBackend": "tools.files",
+    "Labeled": "labels",
+    "MemoryBackend": "tools.files",
+    "Policy": "policy",
+    "PolicyError": "policy",
+    "RunResult": "runtime.result",
+    "arun_plan": "runtime.api",
+    "create_deep_agent": "adk",
+    "run_plan": "runtime.api",
+}
+
+if not TYPE_CHECKING:  # Otherwise a type checker would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

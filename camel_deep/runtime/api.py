@@ -1,0 +1,92 @@
+"""Runs a plan that is already written, with no planner."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from camel_deep.labels import CLEAN
+from camel_deep.policy import Policy
+from camel_deep.runtime.bridge import Aborted, AsyncBridge, Bridge
+from camel_deep.runtime.events import OnEvent
+from camel_deep.runtime.opened import Models, ModelSpec
+from camel_deep.runtime.result import RunResult
+from camel_deep.runtime.run import OnAsk, Run, Setup
+
+if TYPE_CHECKING:
+    from camel_deep.tools.files import Backend
+
+
+def run_plan(
+    source: str,
+    *,
+    policy: Policy,
+    tools: Iterable[Any] = (),
+    backend: Backend | None = None,
+    quarantine_model: ModelSpec | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    state_dir: str | os.PathLike[str] | None = None,
+    on_ask: OnAsk | None = None,
+    on_event: OnEvent | None = None,
+) -> RunResult:
+    """Check `source`, and run it with every call behind `policy`.
+
+    Args:
+        source: The plan, in the subset of Python that docs/language.md describes.
+        policy: From `Policy.load` or `Policy.parse`.
+        tools: Typed functions (sync or async), ADK tools and ADK toolsets.
+        backend: Holds the files of the file tools. Without one there are no file tools.
+        quarantine_model: The model behind `extract`. Without one a plan cannot call it.
+        inputs: Variables for the plan. They are untrusted and private.
+        state_dir: A state directory, which no file tool may read or write.
+        on_ask: Decides each call that needs approval. Without it such a call pauses the run.
+        on_event: Is told of each call as it is decided and as it ends.
+
+    Whatever the plan does is reported in the result. A mistake in the other arguments raises
+    TypeError, ValueError, `PolicyError` or `ModelError` before anything runs.
+    """
+    setup = Setup(policy, tools, backend, inputs, state_dir, on_ask, on_event)
+    bridge, models = Bridge(), Models()
+    try:
+        return _run(source, setup, bridge, models, quarantine_model)
+    except Aborted as aborted:
+        raise aborted.error from aborted.error.__cause__
+    finally:
+        bridge.close(models.aclose if models.opened else None)
+
+
+async def arun_plan(
+    source: str,
+    *,
+    policy: Policy,
+    tools: Iterable[Any] = (),
+    backend: Backend | None = None,
+    quarantine_model: ModelSpec | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    state_dir: str | os.PathLike[str] | None = None,
+    on_ask: OnAsk | None = None,
+    on_event: OnEvent | None = None,
+) -> RunResult:
+    """Do what `run_plan` does, without blocking the event loop.
+
+    Async tools run on this loop, and synchronous ones on the run's own thread. Cancelling stops the
+    plan before its next call.
+    """
+    setup = Setup(policy, tools, backend, inputs, state_dir, on_ask, on_event)
+    bridge, models = AsyncBridge(), Models()
+    try:
+        return await bridge.run(lambda: _run(source, setup, bridge, models, quarantine_model))
+    finally:
+        await models.aclose()
+
+
+def _run(
+    source: str, setup: Setup, bridge: Bridge, models: Models, quarantine: ModelSpec | None
+) -> RunResult:
+    if not isinstance(source, str):
+        raise TypeError(f"source must be the text of a plan, not {type(source).__name__}")
+    run = Run(setup, bridge, None if quarantine is None else models.open(quarantine))
+    models.progress = run.progress
+    run.reporter.plan_written(source, CLEAN, announce=False)
+    return run.result(run.attempt(source))

@@ -1,0 +1,146 @@
+"""Puts how a plan ended into words, once for the person and once for the planner."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from camel_deep.labels import CLEAN, Label, Part, join
+from camel_deep.plan.diagnostics import Diagnostic
+from camel_deep.plan.host import Failure, Outcome
+from camel_deep.runtime.builtins import ModelFailed, Observed
+from camel_deep.runtime.completed import label_of
+from camel_deep.runtime.gate import Stopped, Unrecorded
+from camel_deep.runtime.record import Entry
+from camel_deep.runtime.report import Reporter
+from camel_deep.runtime.result import ApprovalRequest, Status
+from camel_deep.text import printable
+
+_WITHHELD = "The details are withheld, since they carry a class that the policy's [answer] does not accept."
+_LONGEST_MESSAGE = 2_000
+
+# A planner never reads the message of an error that data had a part in, so it gets the usual cause.
+_HINTS = {
+    "AttributeError": "That value has no such attribute. Check the tool's return type: a dict takes ['key'].",
+    "FileExistsError": "The file exists. Pass overwrite=True only if the task says to replace it.",
+    "FileNotFoundError": "There is no such path. Use the task's exact path, or find it with ls() or glob().",
+    "IndexError": "A list or text was shorter than the plan assumed. Check its length first.",
+    "InvalidOperation": "The text is not a plain number. Remove symbols and commas, or use extract().",
+    "IsADirectoryError": "That path is a folder. List it with ls() or glob(), and read the files in it.",
+    "JSONDecodeError": "The text is not JSON. Parse it another way, or use extract().",
+    "KeyError": "The data has no such key. Do not guess keys: loop over .items(), or use .get() or extract().",
+    "NameError": "That variable was never assigned. Assign it in this plan.",
+    "NotADirectoryError": "That path is a file, not a folder.",
+    "NotEnoughInformation": "The data did not hold the answer. Pass other data, ask for less, or catch "
+    "NotEnoughInformation and skip that item.",
+    "StopIteration": "Nothing matched. Give next() a default.",
+    "TypeError": "A value had the wrong type. Check the tool's signature, and convert with str() or float().",
+    "ValueError": "The data was not in the form that the plan assumed. Allow for headers, blank lines and "
+    "symbols, or use extract().",
+    "ZeroDivisionError": "A count or total was zero. Check it before dividing.",
+}
+
+
+class Ending(NamedTuple):
+    """How one plan ended."""
+
+    status: Status
+    outcome: Outcome
+    error: str | None = None
+    """For the person. It is safe to print, and `[answer]` admits it."""
+    feedback: Part | None = None
+    """For the planner, with the label that its next plan must carry. None if it may not plan again."""
+    denied: Entry | None = None
+    pending: ApprovalRequest | None = None
+
+
+def ending_of(outcome: Outcome, conditions: Label, reporter: Reporter) -> Ending:
+    """Describe `outcome`. A plan that called `observe` is "done", with feedback."""
+    if outcome.status == "done":
+        return Ending("done", outcome)
+    if outcome.status == "rejected":
+        problems = "\n".join(map(str, outcome.problems))
+        error = problems if reporter.admits(conditions) else f"The plan was rejected. {_WITHHELD}"
+        feedback = Part(f"The plan was rejected, and none of it ran.\n{problems}", conditions)
+        return Ending("rejected", outcome, printable(error), feedback)
+    if outcome.failure is not None:
+        return _failed(outcome, outcome.failure, reporter)
+    halt, where = outcome.halt, outcome.halted_at
+    assert halt is not None and where is not None
+    if isinstance(halt, Stopped):
+        return _stopped(outcome, halt, where, reporter)
+    if isinstance(halt, Observed):
+        text = (
+            f"The plan ran up to observe() on line {where.line}. Do not repeat what it did. It showed you:\n"
+        )
+        return Ending("done", outcome, feedback=Part(text + halt.text.value, halt.text.label))
+    if isinstance(halt, ModelFailed):
+        message, label = halt.message
+        error = message if reporter.admits(label) else f"The quarantined model failed. {_WITHHELD}"
+        return Ending("failed", outcome, printable(error))
+    if isinstance(halt, Unrecorded):
+        return Ending("failed", outcome, f"{halt} ({type(halt.__cause__).__name__})")
+    raise halt
+
+
+def _failed(outcome: Outcome, failure: Failure, reporter: Reporter) -> Ending:
+    text, label = failure.text
+    if not reporter.admits(failure.decided):
+        error = f"The plan failed. {_WITHHELD}"
+        if failure.is_limit:
+            error = f"{failure.kind}: {text}" if label is CLEAN else error
+    elif not reporter.admits(label):
+        error = f"{failure.where}\n  {_WITHHELD}"
+    else:
+        error = str(_with_text(failure, text))
+    if failure.is_limit:
+        # The run's allowance is spent, and anything that the plan read may have had a part in that.
+        return Ending("failed", outcome, printable(error))
+    seen = (
+        _with_text(failure, text) if label is CLEAN else replace(failure.where, help=_HINTS.get(failure.kind))
+    )
+    feedback = f"The plan failed. What ran before the failure has taken effect.\n{seen}"
+    return Ending("failed", outcome, printable(error), Part(feedback, failure.decided))
+
+
+def _with_text(failure: Failure, text: str) -> Diagnostic:
+    if len(text) > _LONGEST_MESSAGE:
+        text = f"{text[:_LONGEST_MESSAGE]} ... ({len(text) - _LONGEST_MESSAGE} more characters)"
+    # On one line, so that hostile text cannot pass for a line of ours.
+    message = f"{failure.kind}: {printable(text, keep_newlines=False)}" if text else failure.kind
+    return replace(failure.where, message=message)
+
+
+def _stopped(outcome: Outcome, halt: Stopped, where: Diagnostic, reporter: Reporter) -> Ending:
+    entry = halt.entry
+    request, decision = entry.request, entry.decision
+    visible = reporter.admits(request.conditions)
+    if decision.verdict == "ask" and entry.approved is None:
+        if not visible:
+            return Ending("paused", outcome, f"A call needs approval. {_WITHHELD}")
+        pending = reporter.approval(entry, for_approver=False)
+        return Ending("paused", outcome, _placed(where, pending.text), pending=pending)
+    if decision.verdict == "ask":
+        person = planner = f"{request.tool.name} was not approved (rule {decision.rule!r})"
+    else:
+        assert decision.explanation is not None
+        person, planner = decision.explanation.person, decision.explanation.planner
+    if not visible:
+        error = f"A call was denied. {_WITHHELD}"
+    elif reporter.admits(join(halt.decided, label_of(request))):
+        error = _placed(where, person)
+    else:
+        error = _placed(where, f"{planner}\n  {_WITHHELD}")
+    if entry.approved is False:
+        return Ending("denied", outcome, error)
+    feedback = (
+        f"The policy denied a call. What ran before it has taken effect.\n{_placed(where, planner)}\n"
+        "Do the task in a way that the policy allows. If there is none, print that it cannot be done."
+    )
+    return Ending("denied", outcome, error, Part(feedback, halt.decided), denied=entry)
+
+
+def _placed(where: Diagnostic, explanation: str) -> str:
+    """Put the plan's line and its carets under the first line of an explanation."""
+    first, _, rest = explanation.partition("\n")
+    return printable(f"{replace(where, message=first)}\n{rest}".rstrip())

@@ -1,0 +1,190 @@
+"""The one place where a plan's call becomes an effect: bind, decide, record, run, label."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from inspect import isawaitable
+from typing import Any, Protocol
+
+from camel_deep.labels import CLEAN, Label, Part, Shaped, Trust, join
+from camel_deep.plan.host import Halt, HostCall, HostError
+from camel_deep.policy import Decision, Explanation, Policy, Request, ToolFacts
+from camel_deep.runtime.arguments import Binder, Bound
+from camel_deep.runtime.completed import CompletedWrites, label_of
+from camel_deep.runtime.record import Entry, Record
+from camel_deep.text import printable
+from camel_deep.tools.base import Tool, ToolRun
+
+_PLAIN = frozenset({str, int, float, bool, list, dict, type(None)})
+
+
+class Stopped(Halt):
+    """The gate did not let a call run: it was denied, refused by a person, or awaits one."""
+
+    def __init__(self, entry: Entry, decided: Label) -> None:
+        self.entry = entry
+        self.decided = decided
+        """All that had a part in it."""
+
+
+class Unrecorded(Halt):
+    """The record could not be written."""
+
+
+class Caller(Protocol):
+    """How the gate reaches the program that started the run."""
+
+    def check_cancelled(self) -> None:
+        """Raise a `Halt` if the caller has given up."""
+
+    def wait(self, awaitable: Awaitable[Any]) -> Any:
+        """Block until `awaitable` is done, and return its result."""
+
+
+class Gated:
+    """A tool, with what the policy says about it."""
+
+    def __init__(self, tool: Tool, facts: ToolFacts, must_trust: tuple[str, ...] = ()) -> None:
+        self.tool = tool
+        self.facts = facts
+        self.must_trust = must_trust
+        """The arguments that a planner will read. No policy can admit untrusted data to them."""
+        self.binder: Binder | None = None
+
+
+class Gate:
+    """Mediates every call of one run."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        record: Record,
+        caller: Caller,
+        ask: Callable[[Entry], bool] | None = None,
+        completed: CompletedWrites | None = None,
+    ) -> None:
+        self._policy = policy
+        self._record = record
+        self._caller = caller
+        self._ask = ask
+        self._completed = completed
+        self._calls = 0
+        self._counts: dict[str, int] = {}
+        self._counted = CLEAN
+        """What decided the counts, and so has a part in any denial."""
+
+    def call(self, gated: Gated, call: HostCall) -> Part | Shaped:
+        """Run one call if the policy permits it. Raises `Stopped` if not, and `HostError` if it fails."""
+        self._caller.check_cancelled()
+        completed = self._completed if gated.facts.effect == "write" else None
+        try:
+            if gated.binder is None:
+                gated.binder = Binder(gated.tool.signature, gated.facts)
+            bound = gated.binder.bind(call)
+            if completed is not None and not (bound.misfit or bound.unusable):
+                earlier, compared = completed.take(bound.request)
+                if earlier is not None:
+                    return earlier
+                if compared is not CLEAN:
+                    bound = gated.binder.bind(call._replace(conditions=join(call.conditions, compared)))
+            request = bound.request
+            run = ToolRun(
+                bound.values, request.arguments, request.conditions, call.line, self._calls + 1,
+                self._policy, request,
+            )  # fmt: skip
+            decision = self._decide(gated, call, bound, run)
+        except Exception as error:
+            parts = {
+                name: Part(v, join(label, call.conditions)) for name, (v, label) in call.arguments.items()
+            }
+            request = Request(gated.facts, parts, call.conditions)
+            raise self._stop(self._enter(call.line, request, _undecidable(request, error))) from None
+        if bound.misfit and decision.verdict != "deny":
+            raise HostError(TypeError(bound.misfit), label_of(request).computed)
+        entry = self._enter(call.line, request, decision)
+        if entry.decision.verdict != "allow" and entry.approved is not True:
+            raise self._stop(entry)
+        for rule in decision.counted:
+            self._counts[rule] = self._counts.get(rule, 0) + 1
+            self._counted = join(self._counted, label_of(request))
+        self._caller.check_cancelled()
+        result = self._run(gated.tool, run, entry)
+        if completed is not None:
+            completed.add(request, result, changes_files=gated.tool.labels_itself)
+        return result
+
+    def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
+        request = bound.request
+        if bound.unusable:
+            return _denial(request, bound.unusable)
+        for name in gated.must_trust:
+            if call.arguments[name].label.trust is not Trust.TRUSTED:
+                return _denial(
+                    request,
+                    f"argument {name} is not trusted, and a planner may read only trusted data\n"
+                    "  help: work on it in the plan, with code or extract(), and print the result",
+                )
+        decision = self._policy.decide(request, self._counts)
+        if decision.verdict == "deny" or bound.misfit or gated.tool.precheck is None:
+            return decision
+        refusal = gated.tool.precheck(run)
+        if refusal is None:
+            return decision
+        return Decision(
+            "deny", None, (), Explanation(refusal.person, refusal.planner, decided=refusal.decided)
+        )
+
+    def _enter(self, line: int, request: Request, decision: Decision) -> Entry:
+        """Ask a person if the decision needs one, and record the outcome."""
+        self._calls += 1
+        entry = Entry(self._calls, line, request, decision)
+        if decision.verdict == "ask" and self._ask is not None:
+            try:
+                entry = entry._replace(approved=self._ask(entry) is True)
+            except Exception as error:
+                failed = _undecidable(request, error, "on_ask")
+                entry = entry._replace(decision=failed._replace(rule=decision.rule), approved=False)
+        try:
+            self._record.decided(entry)
+        except Exception as error:
+            raise Unrecorded(f"{request.tool.name} was not run: the record cannot be written") from error
+        return entry
+
+    def _stop(self, entry: Entry) -> Stopped:
+        explanation = entry.decision.explanation
+        decided = label_of(entry.request) if explanation is None else explanation.decided
+        return Stopped(entry, join(join(decided, entry.request.conditions), self._counted))
+
+    def _run(self, tool: Tool, run: ToolRun, entry: Entry) -> Part | Shaped:
+        try:
+            value = tool.run(run)
+            if type(value) not in _PLAIN and isawaitable(value):
+                value = self._caller.wait(value)
+            if not tool.labels_itself:
+                value = self._policy.label_result(run.request, value, run.line, run.call)
+        except Exception as error:
+            if tool.labels_itself and isinstance(error, HostError):
+                failure = error
+            else:
+                failure = HostError(error, self._policy.label_error(run.request, run.line, run.call))
+            self._finish(entry, failure.error, failure.label)
+            raise failure from None
+        result: Part | Shaped = value
+        self._finish(entry, None, result.label)
+        return result
+
+    def _finish(self, entry: Entry, error: Exception | None, label: Label) -> None:
+        try:
+            self._record.finished(entry, error, label)
+        except Exception as cause:
+            raise Unrecorded(f"{entry.request.tool.name} ran, but the record cannot be written") from cause
+
+
+def _denial(request: Request, reason: str, detail: str = "") -> Decision:
+    """Deny for a reason of the gate's own, which holds no data. Only the person gets `detail`."""
+    text = f"{request.tool.name} was denied: {reason}"
+    return Decision("deny", None, (), Explanation(text + detail, text, decided=label_of(request)))
+
+
+def _undecidable(request: Request, error: Exception, step: str = "checking it") -> Decision:
+    return _denial(request, f"{step} raised an error", printable(f": {type(error).__name__}: {error}", False))

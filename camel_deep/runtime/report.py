@@ -1,0 +1,103 @@
+"""All that a run tells its caller passes through here, and so through the policy's `[answer]` table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from camel_deep.labels import Label, Origin
+from camel_deep.policy import Policy
+from camel_deep.runtime.completed import label_of
+from camel_deep.runtime.events import CallDecided, CallFinished, Event, PlanWritten
+from camel_deep.runtime.record import Entry, Record
+from camel_deep.runtime.result import WITHHELD, ApprovalRequest, CallRecord
+from camel_deep.text import printable
+
+
+class Reporter:
+    """Writes to the record in full, and then tells the caller what it may know."""
+
+    def __init__(
+        self, run: str, policy: Policy, record: Record, emit: Callable[[Event], None] | None
+    ) -> None:
+        self.run = run
+        self.calls: list[CallRecord] = []
+        self.plans: list[str] = []
+        self._policy = policy
+        self._record = record
+        self._emit = emit
+
+    def admits(self, label: Label) -> bool:
+        """Say whether the caller may see data with this label."""
+        return not label.classes or self._policy.answer_refusal(label) is None
+
+    def tell(self, event: Event, label: Label) -> None:
+        """Send an event, unless data that the caller may not see had a part in it."""
+        if self._emit is not None and self.admits(label):
+            self._emit(event)
+
+    def plan_written(self, source: str, conditions: Label, announce: bool) -> None:
+        """Note a plan, which carries the label of all that its planner had read."""
+        if self.admits(conditions):
+            self.plans.append(source)
+            if announce:
+                self.tell(PlanWritten(len(self.plans), source), conditions)
+
+    def decided(self, entry: Entry) -> None:
+        self._record.decided(entry)
+        request, decision = entry.request, entry.decision
+        # That a call was made at all tells of its conditions, so it is left out, not blanked.
+        if self.admits(request.conditions):
+            args = self._arguments(entry)
+            call = CallRecord(
+                request.tool.name, args, decision.verdict, decision.rule, entry.line, entry.approved
+            )
+            self.calls.append(call)
+            if self._emit is not None:
+                self._emit(CallDecided(len(self.calls), call))
+
+    def finished(self, entry: Entry, error: Exception | None, label: Label) -> None:
+        self._record.finished(entry, error, label)
+        if self._emit is None:
+            return
+        event = CallFinished(len(self.calls), entry.request.tool.name, "returned")
+        if not (self.admits(label) and self.admits(label_of(entry.request))):
+            event = replace(event, outcome="withheld")
+        elif error is not None:
+            event = replace(event, outcome="raised", error=printable(type(error).__name__, False))
+        self.tell(event, entry.request.conditions)
+
+    def _arguments(self, entry: Entry) -> dict[str, object]:
+        return {
+            name: value if self.admits(label) else WITHHELD
+            for name, (value, label) in entry.request.arguments.items()
+        }
+
+    def approval(self, entry: Entry, for_approver: bool) -> ApprovalRequest:
+        """Describe a call that needs approval. Whoever approves it sees all of it, uncut."""
+        request, rule = entry.request, entry.decision.rule
+        lines = [f"{request.tool.name} needs approval (rule {rule!r}, plan line {entry.line})"]
+        for name, (value, label) in request.arguments.items():
+            if not (for_approver or self.admits(label)):
+                lines.append(f"  {name} = {WITHHELD}")
+                continue
+            lines.append(f"  {name} = {value!r}")
+            if label.origins:
+                lines.append(f"      {_describe(label)}")
+        if request.conditions.origins:
+            lines.append(f"  Whether this call is made depends on data: {_describe(request.conditions)}")
+        args = {name: part.value for name, part in request.arguments.items()}
+        text = "\n".join(printable(line, keep_newlines=False) for line in lines)
+        shown = args if for_approver else self._arguments(entry)
+        return ApprovalRequest(self.run, request.tool.name, shown, rule, entry.line, text)
+
+
+def _describe(label: Label) -> str:
+    origins = ", ".join(dict.fromkeys(map(_describe_origin, label.origins)))
+    marks = ", ".join([str(label.trust), *sorted(label.classes)])
+    return f"{marks}; from {origins}{' and more' if label.more_origins else ''}"
+
+
+def _describe_origin(origin: Origin) -> str:
+    place = "" if origin.place is None else f" {origin.place!r}"
+    return f"{origin.tool}{place}{'' if origin.line is None else f' (line {origin.line})'}"

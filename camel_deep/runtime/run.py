@@ -1,0 +1,226 @@
+"""One run: its tools, gate, interpreter and record, over one plan or several attempts."""
+
+from __future__ import annotations
+
+import keyword
+import os
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from inspect import isawaitable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from camel_deep.labels import CLEAN, Label, Labeled, Origin, Part, Shaped, join
+from camel_deep.models.errors import NotEnoughInformation
+from camel_deep.plan import Interpreter
+from camel_deep.plan.host import HostCall, HostFunction
+from camel_deep.policy import Policy
+from camel_deep.runtime import builtins
+from camel_deep.runtime.bridge import Aborted, Bridge
+from camel_deep.runtime.completed import CompletedWrites
+from camel_deep.runtime.endings import Ending, ending_of
+from camel_deep.runtime.events import OnEvent, Progress
+from camel_deep.runtime.gate import Gate, Gated
+from camel_deep.runtime.record import Entry, MemoryRecord
+from camel_deep.runtime.report import Reporter
+from camel_deep.runtime.result import ApprovalRequest, RunResult
+from camel_deep.tools.base import Tool
+from camel_deep.tools.functions import ContextFactory, function_tool
+
+if TYPE_CHECKING:
+    from camel_deep.models import Model
+    from camel_deep.tools.files import Backend
+
+OnAsk = Callable[[ApprovalRequest], bool | Awaitable[bool]]
+
+_QUERY = "query_ai_assistant"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the caller gave."""
+
+    policy: Policy
+    tools: Iterable[Any]
+    backend: Backend | None
+    inputs: Mapping[str, Any] | None
+    state_dir: str | os.PathLike[str] | None
+    on_ask: OnAsk | None
+    on_event: OnEvent | None
+    tool_context: Any = None
+    """An ADK `ToolContext`, or a function that makes one for each call."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.policy, Policy):
+            raise TypeError("policy must be a Policy: use Policy.load(path) or Policy.parse(text)")
+        if not isinstance(self.tools, Iterable) or isinstance(self.tools, str | Mapping):
+            raise TypeError("tools must be a list of functions, ADK tools or toolsets: write tools=[...]")
+        if not (self.inputs is None or isinstance(self.inputs, Mapping)):
+            raise TypeError("inputs must be a dict from variable names to values")
+        for name, handler in (("on_ask", self.on_ask), ("on_event", self.on_event)):
+            if handler is not None and not callable(handler):
+                raise TypeError(f"{name} must be a function")
+
+
+class Run:
+    """Everything here is synchronous, and reaches the caller only through the bridge.
+
+    `completed` is given when a planner may try again, and then plans can call `observe`.
+    """
+
+    def __init__(
+        self, setup: Setup, bridge: Bridge, quarantine: Model | None, completed: CompletedWrites | None = None
+    ) -> None:
+        self._setup = setup
+        self._bridge = bridge
+        self._policy = policy = setup.policy
+        self._standalone: ContextFactory | None = None
+        self.record = MemoryRecord()
+        emit = None if setup.on_event is None else partial(bridge.deliver, setup.on_event)
+        self.reporter = Reporter(os.urandom(8).hex(), policy, self.record, emit)
+        ask = None if setup.on_ask is None else self._ask
+        self._gate = Gate(policy, self.reporter, bridge, ask, completed)
+        self.usable: list[Tool] = []
+        """The tools that a plan may name."""
+        functions = self._host_functions(quarantine, has_planner=completed is not None)
+        self.interpreter = Interpreter(functions, policy.limits, [NotEnoughInformation])
+        for name, value in (setup.inputs or {}).items():
+            _check_input_name(name, functions)
+            self.interpreter.bind(name, _label_input(name, value))
+
+    def _host_functions(self, quarantine: Model | None, has_planner: bool) -> list[HostFunction]:
+        policy = self._policy
+        extract = builtins.extract_tool(quarantine, self._bridge, self.progress)
+        tools = [*self._file_tools(), *self._host_tools(), extract, builtins.OBSERVE]
+        _check_unique([tool.name for tool in tools] + [_QUERY])
+        gated = [
+            Gated(tool, policy.describe_tool(tool.facts), ("value",) if tool is builtins.OBSERVE else ())
+            for tool in tools
+        ]
+        policy.check_tools([each.facts for each in gated])
+        functions = []
+        for each in gated:
+            tool, refusal = each.tool, None
+            if tool is builtins.OBSERVE and not has_planner:
+                refusal = (
+                    "observe() shows a value to the planner, and this plan runs without one: use print()"
+                )
+            elif not policy.could_allow(each.facts):
+                refusal = (
+                    f"no rule of the policy allows {tool.name}: do without it, or add an [[allow]] for it"
+                )
+            elif tool is extract and quarantine is None:
+                refusal = "extract() needs a model: pass quarantine_model="
+            else:
+                self.usable.append(tool)
+            functions.append(HostFunction(tool.name, tool.signature, partial(self._gate.call, each), refusal))
+            if tool is extract:
+                functions.append(
+                    HostFunction(_QUERY, builtins.QUERY_SIGNATURE, partial(self._query, each), refusal)
+                )
+        return functions
+
+    def _query(self, extract: Gated, call: HostCall) -> Part | Shaped:
+        return self._gate.call(extract, builtins.as_extract(call))
+
+    def _file_tools(self) -> list[Tool]:
+        if self._setup.backend is None:
+            return []
+        from camel_deep.tools.files import Backend, file_tools
+
+        if not isinstance(self._setup.backend, Backend):
+            raise TypeError("backend must be a MemoryBackend, a DiskBackend or a CompositeBackend")
+        protected = [Path(path) for path in (self._policy.path, self._setup.state_dir) if path is not None]
+        return file_tools(self._setup.backend, protected)
+
+    def _host_tools(self) -> list[Tool]:
+        tools = []
+        for given in self._setup.tools:
+            if _is_from_adk(given):
+                from camel_deep.tools.adk_tools import adk_tools
+
+                tools += adk_tools(given, self._tool_context, self._bridge.wait)
+            else:
+                tools.append(function_tool(given, self._tool_context))
+        return tools
+
+    def _tool_context(self) -> Any:
+        given = self._setup.tool_context
+        if given is not None:
+            return given() if callable(given) else given
+        if self._standalone is None:
+            from camel_deep.tools.adk_tools import standalone_context
+
+            self._standalone = standalone_context(self.reporter.run)
+        return self._standalone()
+
+    def _ask(self, entry: Entry) -> bool:
+        assert self._setup.on_ask is not None
+        answer = self._setup.on_ask(self.reporter.approval(entry, for_approver=True))
+        return (self._bridge.wait(answer) if isawaitable(answer) else answer) is True
+
+    def progress(self, line: str, label: Label = CLEAN) -> None:
+        """Report a slow step, from any thread."""
+        self._bridge.post(partial(self.reporter.tell, Progress(line), label))
+
+    def attempt(self, source: str, conditions: Label = CLEAN) -> Ending:
+        """Check and run one plan. Raises `Aborted` if the caller gave up or one of its handlers failed."""
+        self._bridge.check_cancelled()
+        outcome = self.interpreter.run(source, conditions)
+        if isinstance(outcome.halt, Aborted):
+            raise outcome.halt
+        return ending_of(outcome, conditions, self.reporter)
+
+    def result(self, ending: Ending, earlier_output: Part | None = None) -> RunResult:
+        """Make the run's result from its last ending, keeping back what `[answer]` does not accept."""
+        status, error, reporter = ending.status, ending.error, self.reporter
+        output, value = ending.outcome.output, ending.outcome.value
+        if earlier_output is not None:
+            output = Part(earlier_output.value + output.value, join(earlier_output.label, output.label))
+        shown = []
+        for part, nothing in ((output, ""), (value, None)):
+            is_empty = part.value is None or (nothing == "" and part.value == "")
+            refusal = None if is_empty else self._policy.answer_refusal(part.label)
+            shown.append(part.value if refusal is None else nothing)
+            if refusal is not None and status == "done":
+                # The person's copy names places, and a file's name is data too.
+                status, error = "denied", refusal.planner
+        return RunResult(
+            reporter.run, status, shown[0], shown[1], error, reporter.calls, reporter.plans, ending.pending
+        )
+
+
+def _is_from_adk(given: object) -> bool:
+    """Ask without importing ADK: if the caller has not, this is none of its objects."""
+    for module, name in (("base_tool", "BaseTool"), ("base_toolset", "BaseToolset")):
+        loaded = sys.modules.get(f"google.adk.tools.{module}")
+        if loaded is not None and isinstance(given, getattr(loaded, name, ())):
+            return True
+    return False
+
+
+def _check_unique(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        name = next(name for name in names if names.count(name) > 1)
+        raise ValueError(
+            f"two tools are named {name}: rename one. The names extract, observe and {_QUERY} are always "
+            "taken, and with a backend so are those of the file tools"
+        )
+
+
+def _check_input_name(name: object, functions: list[HostFunction]) -> None:
+    if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name) or name[0] == "_":
+        raise ValueError(f"the input {name!r} needs a name that is a Python identifier with no leading _")
+    if any(function.name == name for function in functions):
+        raise ValueError(f"the input {name!r} has the name of a tool: rename it")
+
+
+def _label_input(name: str, value: Any) -> Part:
+    # A `Labeled`, whole or inside, is applied on top by the interpreter, so it can only tighten this.
+    origin = Origin("input", place=name, classes=frozenset({"private"}))
+    if isinstance(value, Labeled):
+        origin = origin._replace(classes=origin.classes | value.classes, readers=value.readers)
+        value = value.value
+    return Part(value, Label.of(origin))
