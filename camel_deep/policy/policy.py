@@ -184,6 +184,10 @@ class Policy:
         """Label a tool's result from its sources and from the call's arguments and conditions."""
         return self._sources_for(request.tool.name).label(request, value, line, call)
 
+    def label_error(self, request: Request, line: int | None, call: int | None) -> Label:
+        """Label the failure of a call: as its result, under the restrictions of all its fields."""
+        return self._sources_for(request.tool.name).label_error(request, line, call)
+
     def answer_refusal(self, label: Label) -> Explanation | None:
         """Say why data with this label may not be shown to the caller, or None if it may."""
         if self.document.answer_accepts.has_all(label.classes):

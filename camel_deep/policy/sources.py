@@ -85,16 +85,14 @@ class ToolSources:
             if source.fields is None or any(wanted[: len(f)] == f for f in source.fields):
                 total = total.merged(claim)
             elif any(f[: len(wanted)] == wanted for f in source.fields) and (
-                wanted or _names(source, self._tool)
+                wanted or _expects_fields(source)
             ):
                 total = total.merged(claim.without_grants())
         return total.origin(self._tool, line, call, path or host)
 
     def label(self, request: Request, value: Any, line: int | None, call: int | None) -> Part | Shaped:
         """Label what a call returned."""
-        inputs = request.conditions
-        for part in request.arguments.values():
-            inputs = join(inputs, part.label.computed)
+        inputs = _inputs(request)
         places = request.paths + request.hosts
         if (plain := self._plain) and len(places) < 2 and not isinstance(value, Labeled):
             place = places[0] if places else None
@@ -102,13 +100,25 @@ class ToolSources:
             return Part(value, join(Label.of(origin), inputs))
         return _Walk(request, line, call, inputs, self._sources).result(value)
 
+    def label_error(self, request: Request, line: int | None, call: int | None) -> Label:
+        """Label what a call raised."""
+        return _Walk(request, line, call, _inputs(request), self._sources).error()
+
+
+def _inputs(request: Request) -> Label:
+    label = request.conditions
+    for part in request.arguments.values():
+        label = join(label, part.label.computed)
+    return label
+
 
 def _finds_readers(source: Source) -> bool:
     return bool(source.reader_fields or source.reader_arguments)
 
 
-def _names(source: Source, tool: str) -> bool:
-    return source.tools is not None and tool in source.tools.include
+def _expects_fields(source: Source) -> bool:
+    """Say whether a source singles out some results, and so expects its fields to be in them."""
+    return bool(source.paths or source.hosts or (source.tools and not source.tools.is_everything))
 
 
 def _claim(source: Source, path: str | None, host: str | None) -> Claim | None:
@@ -158,6 +168,13 @@ class _Walk:
         present = _present_fields(value)
         return Shaped(_like(value, [self._record(v, claims, present) for v in value]), self._label(shape, ""))
 
+    def error(self) -> Label:
+        """An error may quote any field of any record, so every restriction applies to it."""
+        claims = tuple(Claim() for _ in self._places)
+        for source, said in self._matches:
+            claims = _merged(claims, said if source.fields is None else map(Claim.without_grants, said))
+        return self._label(claims, "")
+
     def _record(self, value: Any, claims: tuple[Claim, ...], present: set[Any] | None) -> Part | Shaped:
         value, claims = _unwrap(value, claims)
         pending: _Pending = []
@@ -189,11 +206,11 @@ class _Walk:
             items = [self._walk(item, claims, pending, field, present, depth + 1) for item in value]
             return Shaped(_like(value, items), self._label(claims, field))
         fields = _fields(value)
-        # A source that names this tool expects its field. If no record has it, the name or the
-        # shape is not what the author thought, so the restrictions fall on everything here.
+        # If no record has an expected field, its name or the shape is not what the policy's author
+        # thought, so its restrictions fall on everything here.
         for path, match in pending:
             missing = fields is None or path[0] not in (fields if present is None else present)
-            if missing and (_names(match.source, self._tool) or isinstance(value, list | tuple)):
+            if missing and (_expects_fields(match.source) or isinstance(value, list | tuple)):
                 claims = _merged(claims, [claim.without_grants() for claim in match.claims])
         if fields is None:
             return Part(value, self._label(claims, field))

@@ -18,11 +18,8 @@ _HEADINGS = {
     "always": "Needs a person's approval even when allowed:",
     "deny": "Never allowed:",
 }
-_TRUST = {
-    Trust.TRUSTED: "only trusted data",
-    Trust.CHOSEN: "only trusted data (untrusted data may pick among it)",
-    Trust.UNTRUSTED: "trusted or untrusted data",
-}
+_TRUST = {Trust.TRUSTED: "trusted data", Trust.CHOSEN: "trusted or chosen data", Trust.UNTRUSTED: "any data"}
+_CHOSEN = "Chosen data is a whole trusted value that untrusted data only picked."
 
 
 def describe(document: Document) -> str:
@@ -32,6 +29,9 @@ def describe(document: Document) -> str:
         if rules := [rule for rule in document.rules if rule.kind == kind]:
             lines += [heading, *(f"- {rule.name}: {rule_words(rule)}." for rule in rules)]
     lines.append("Every other call is denied." if lines else "Every call is denied.")
+    flows = [part.flow for rule in document.rules for part in (rule, *(rule.args or {}).values())]
+    if any(flow.trust is Trust.CHOSEN for flow in flows):
+        lines.append(_CHOSEN)
     if document.sources:
         lines.append("Tool results are untrusted and private, except as follows:")
         lines += sorted(f"- {_source_words(source)}." for source in document.sources)
@@ -44,7 +44,7 @@ def describe(document: Document) -> str:
         facts += ["it only reads"] if note.effect == "read" else []
         lines += [f"Tool {name}: {'; '.join(facts)}."] if facts else []
     if not document.answer_accepts.is_everything:
-        lines.append(f"The answer may hold data {_accepts_words(document.answer_accepts)}.")
+        lines.append(f"The answer may hold only data{_accepts_words(document.answer_accepts)}.")
     usual = dataclasses.asdict(Limits())
     changed = [f"{k} {v:,}" for k, v in dataclasses.asdict(document.limits).items() if v != usual[k]]
     lines += [f"Limits: {'; '.join(changed)}."] if changed else []
@@ -59,9 +59,22 @@ def listed(words: Iterable[str], last: str = "and") -> str:
 
 def pattern_words(patterns: Names | Paths, everything: str) -> str:
     """Render a selector. `everything` stands for one that includes all."""
-    whole = "/**" if isinstance(patterns, Paths) else "*"
-    words = everything if whole in patterns.include else ", ".join(patterns.include)
-    return f"{words} (except {', '.join(patterns.exclude)})" if patterns.exclude else words
+    whole, render = ("/**", _path_words) if isinstance(patterns, Paths) else ("*", ", ".join)
+    words = everything if whole in patterns.include else render(patterns.include)
+    return f"{words} (except {render(patterns.exclude)})" if patterns.exclude else words
+
+
+def _path_words(patterns: Iterable[str]) -> str:
+    groups: dict[str, list[str]] = {"": [], "files named ": [], "folders named ": []}
+    for pattern in patterns:
+        match pattern.split("/"):
+            case ["", "**", name] if name != "**":
+                groups["files named "].append(name)
+            case ["", "**", name, "**"] if name != "**":
+                groups["folders named "].append(name)
+            case _:
+                groups[""].append(pattern)
+    return " and ".join(title + ", ".join(names) for title, names in groups.items() if names)
 
 
 def rule_words(rule: Rule) -> str:
@@ -77,7 +90,7 @@ def rule_words(rule: Rule) -> str:
     if not rule.grants:
         tests = [f"{_subject(n, 'any')} is {_value_words(a) or 'given'}" for n, a in _arguments(rule)]
         return f"{words}, when {' and '.join(tests)}" if tests else words
-    clauses = [f"{words}, with {_flow_words(rule.flow)}"]
+    clauses = [f"{words}, given {_flow_words(rule.flow)}"]
     free = []
     for name, argument in _arguments(rule):
         subject = _subject(name, "every")
@@ -133,17 +146,15 @@ def _scalar_words(value: Scalar) -> str:
 
 
 def _flow_words(flow: Flow) -> str:
-    if flow.trust is Trust.UNTRUSTED and flow.accepts.is_everything:
-        return "any data"
-    return f"{_TRUST[flow.trust]} {_accepts_words(flow.accepts)}"
+    return _TRUST[flow.trust] + _accepts_words(flow.accepts)
 
 
 def _accepts_words(accepts: Names) -> str:
     if not accepts.include:
-        return "that is public and has no class"
-    if "*" in accepts.include:
-        return f"of {pattern_words(accepts, 'any class')}"
-    return f"of no class other than {pattern_words(accepts, '')}"
+        return " that has no class (so not private)"
+    if "*" not in accepts.include:
+        return f" with no class but {pattern_words(accepts, '')}"
+    return f" that is not {listed(accepts.exclude, 'or')}" if accepts.exclude else ""
 
 
 def _selector_words(table: Rule | Source, everything: str) -> str:
