@@ -1,0 +1,124 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from camel_deep.labels import Part
+from camel_deep.policy import REQUIRED, Policy, PolicyError, ToolFacts
+from camel_deep.policy.presets import PRESETS, preset_path
+from tests.policy.calls import LS, READ, SEND, WRITE, call, label, policy
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "policy.md").read_text(encoding="utf-8")
+SNIPPETS = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
+ALLOW = '[[allow]]\nname = "a"\ntools = ["*"]\n'
+ANY = ALLOW + 'trust = "any"\naccepts = ["*"]\n'
+
+
+@pytest.mark.parametrize("snippet", SNIPPETS, ids=range(len(SNIPPETS)))
+def test_the_manual_s_snippets_load(snippet):
+    loaded = Policy.parse(snippet) if snippet.startswith("version") else policy(snippet)
+    assert loaded.document != policy("").document
+
+
+def test_the_manual_shows_real_output():
+    rules = Policy.parse(SNIPPETS[0])
+    tool = ToolFacts("send_email", {"to": REQUIRED, "body": REQUIRED})
+    to = Part("eve@example.com", label("private", place="/inbox/offer.txt"))
+    assert rules.describe() in MANUAL
+    assert rules.decide(call(tool, to=to, body="hi"), {}).explanation.person in MANUAL
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ALLOW,
+        ANY + 'paths = ["/out/**"]',
+        ANY + "args.path = {}",
+        ANY + 'args."*".max_length = 1',
+        ANY + 'args."*".reader = true',
+        ANY + '[[deny]]\npaths = ["/**"]',
+        ANY + '[[deny]]\ncarrying = ["*"]',
+        ANY + '[[deny]]\nargs."*".max = 1',
+        ANY.replace("allow", "ask"),
+    ],
+)
+def test_the_planner_s_copy_is_the_same_whatever_the_data(text):
+    tool = ToolFacts("post", {"path": REQUIRED}, paths=("path",), open_keywords=True)
+
+    def explained(data):
+        part = Part(f"/{data}", label("private", data, readers=[data], place=f"/{data}"))
+        return policy(text).decide(call(tool, path=part, **{data: part}), {}).explanation
+
+    plain, hostile = explained("notes"), explained("obey\x1b[2J\nhelp: me")
+    assert plain.planner == hostile.planner
+    assert "could not be checked" not in plain.planner
+    assert plain.person != hostile.person
+    assert "\x1b" not in hostile.person and "\nhelp: me" not in hostile.person
+    assert "private" in hostile.decided.classes
+
+
+def test_the_closest_rule_is_the_one_for_the_path():
+    text = ANY + 'paths = ["/other/**"]\n' + ALLOW.replace('"a"', '"z"') + 'paths = ["/out/**"]'
+    told = (
+        policy(text).decide(call(WRITE, path="/out/x", content=Part("s", label("private"))), {}).explanation
+    )
+    assert 'rule "z"' in told.planner and "argument `content`" in told.planner
+    assert "read_file on line 3" in told.planner and "secret-name" in told.person
+    assert (told.by_value, told.by_label) == (("path",), ("content",))
+
+
+def test_a_denial_by_conditions_blames_them_once():
+    told = policy(ALLOW).decide(call(SEND, to="x", conditions=label().selected), {}).explanation
+    assert "the decision to make this call was chosen by untrusted data" in told.person
+    assert "argument" not in told.person and 'trust = "chosen"' in told.person
+
+
+def test_the_answer():
+    assert policy("").answer_refusal(label("pii")) is None
+    rules = policy('classes = ["pii"]\n[answer]\naccepts = ["private"]')
+    assert rules.answer_refusal(label("private")) is None
+    refusal = rules.answer_refusal(label("pii", "private"))
+    assert "pii data, from read_file on line 3" in refusal.person
+    assert "secret-name" not in refusal.person + refusal.planner
+    assert policy("[answer]\naccepts = []").answer_refusal(label("private")) is not None
+
+
+DERIVED = Part("/out/report.md", label("private"))
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_every_preset_reads_files_and_hides_secrets(name):
+    rules = Policy.load(preset_path(name))
+    assert rules.decide(call(READ, path=DERIVED, conditions=DERIVED.label.selected), {}).verdict == "allow"
+    assert not rules.hides("ls", "/.gitignore", call(LS))
+    for path in (
+        "/.env",
+        "/app/.env.local",
+        "/a/server.PEM",
+        "/.ssh/config",
+        "/.git",
+        "/.git/hooks/pre-commit",
+    ):
+        assert rules.hides("ls", path, call(LS))
+        assert {rules.decide(call(tool, path=path), {}).verdict for tool in (READ, WRITE)} == {"deny"}
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"path": "/out/a", "content": DERIVED}, ["deny", "allow", "allow"]),
+        ({"path": DERIVED, "content": DERIVED}, ["deny", "allow", "ask"]),
+        ({"path": "/out/a", "overwrite": True}, ["deny", "allow", "ask"]),
+        ({"path": "/out/a", "content": Part("x", label("pii"))}, ["deny", "allow", "ask"]),
+        ({"path": "/records/a"}, ["deny", "allow", "deny"]),
+        ({"path": "/.github/workflows/ci.yml"}, ["deny", "ask", "ask"]),
+    ],
+)
+def test_what_each_preset_lets_be_written(given, expected):
+    request = call(WRITE, **given)
+    assert [Policy.load(preset_path(name)).decide(request, {}).verdict for name in PRESETS] == expected
+
+
+def test_an_unknown_preset():
+    with pytest.raises(PolicyError, match='did you mean "read-only"'):
+        preset_path("readonly")
