@@ -20,6 +20,8 @@ _MARKS = (
 _CONTROL = re.compile(r"[\x00-\x07\x0e-\x19\x1c-\x1f]")
 _ENDING = re.compile(r"\r\n?|\n")
 _STRAY = re.compile("[\udc80-\udcff]")
+# What a Windows-1252 letter such as ß or É, before a closing quote, looks like as UTF-8.
+_BY_CHANCE = re.compile("[\u0180-\u036f\u0700-\u07ff]")
 # Windows reads the five bytes that the code page leaves out as the controls of the same number.
 _WINDOWS = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
 _TO_WINDOWS = codecs.charmap_build(_WINDOWS)
@@ -60,9 +62,11 @@ def sniff(stream: BinaryIO) -> Style:
             raise NotTextError
         if not chunk.isascii() or decoder.getstate()[0]:
             text = decoder.decode(chunk)
-            bad = 0 if is_encodable(text) else len(_STRAY.findall(text))
-            strays += bad
-            letters += len(text) - len(text.encode("ascii", "ignore")) - bad
+            letters += len(text) - len(text.encode("ascii", "ignore"))
+            if not is_encodable(text):
+                bad = len(_STRAY.findall(text))
+                strays += bad
+                letters -= bad + len(_BY_CHANCE.findall(text))
     strays += len(decoder.decode(b"", True))
     controls = len(_CONTROL.findall(head.decode("latin-1")))
     if controls > len(head) * (0.02 if strays else 0.3):
