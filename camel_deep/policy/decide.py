@@ -55,27 +55,26 @@ def decide(document: Document, rules: ToolRules, request: Request, counts: Mappi
                 return Decision("ask", rule.name, counted, explain.asked(document, rule, request))
         return Decision("allow", granted.name, counted)
     except Exception as error:
-        return Decision("deny", rule and rule.name, (), explain.errored(rule, request, error))
+        return Decision("deny", rule.name if rule else None, (), explain.errored(rule, request, error))
 
 
-def hides(rules: ToolRules, request: Request, path: str) -> bool:
+def hides(rules: ToolRules, request: Request, path: str, borrowed: tuple[Rule, ...]) -> bool:
     """Say whether a listing call that is running must leave out the entry at `path`.
 
     An entry is shown only if the call would have run had it named that entry, so that listing a
-    parent folder gets round no deny, no exclusion and no ask.
+    parent folder gets round no deny, no exclusion and no ask. `borrowed` are restrictions on
+    another tool that bind the entries, though they had no part in deciding the call.
     """
     entry = request._replace(paths=(path,))
     named = {n: Part(path, p.label) for n, p in request.arguments.items() if n in request.tool.paths}
     renamed = entry._replace(arguments=request.arguments | named)
-    if any(catches(rule, renamed) for rule in rules.denies):
-        return True
-
+    caught = {rule.kind for rule in rules.denies + rules.always + borrowed if catches(rule, renamed)}
     running = [rule for rule in rules.grants if not any(faults(rule, request, {}))]
     approved = all(rule.kind == "ask" for rule in running) or any(catches(r, request) for r in rules.always)
-    if not approved and any(catches(rule, renamed) for rule in rules.always):
+    if not running or "deny" in caught or (caught and not approved):
         return True
     showing = [rule for rule in rules.grants if not any(faults(rule, entry, {}))]
     # A rule with max_calls may be used up. It shows an entry only if whichever rule let the call run does.
     if any(rule.max_calls is None and (approved or rule.kind == "allow") for rule in showing):
         return False
-    return not running or any(rule not in showing for rule in running)
+    return any(rule not in showing for rule in running)

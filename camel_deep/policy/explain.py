@@ -165,7 +165,10 @@ def unmatched(
         if not voice.for_person:
             return [*lines, f"help: that rule allows {rule_words(rule)}"]
         fixes = "; ".join(dict.fromkeys(fix for _, fix in told))
-        return [*lines, f'help: if this call is meant to be allowed, in "{rule.name}" {fixes}']
+        why = "if this call is meant to be allowed"
+        if any(fault.key == "trust" for fault in found):
+            why = "use a value from the task or a trusted source; or, to let untrusted data decide"
+        return [*lines, f'help: {why}, in "{rule.name}" {fixes}']
 
     by_label = [fault.argument for fault in found if fault.key in ("trust", "accepts")]
     reader = any(fault.key == "reader" for fault in found)

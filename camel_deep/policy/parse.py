@@ -171,7 +171,7 @@ def _rules(top: Table, classes: frozenset[str]) -> tuple[Rule, ...]:
     return tuple(rules[name] for name in sorted(rules))
 
 
-def _rule(table: Table, section: Any, classes: frozenset[str]) -> Rule:
+def _rule(table: Table, section: str, classes: frozenset[str]) -> Rule:
     if section == "deny":
         _refuse(table, ("trust", "accepts"), "a deny", "to deny by class, write carrying = [...]")
     else:
@@ -179,7 +179,7 @@ def _rule(table: Table, section: Any, classes: frozenset[str]) -> Rule:
     table.only(_RULE_KEYS[section], _LATER_RULE_KEYS)
     if section != "deny" and "tools" not in table.data:
         table.fail("tools", f"an {section} must name its tools", 'add tools = ["NAME"], or ["*"] for all')
-    kind = "always" if table.flag("always") else section
+    kind: Any = "always" if table.flag("always") else section
     if kind == "always":
         _refuse(table, ("max_calls",), "an ask with always = true", "put it on the allow")
     grants = kind in ("allow", "ask")

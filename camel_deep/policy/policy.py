@@ -23,6 +23,7 @@ from camel_deep.policy.words import describe
 from camel_deep.text import decode_source, read_source_text
 
 _SAVE_AS_TEXT = "a policy is a TOML file; save it as UTF-8"
+_READ_FILE = ToolFacts("read_file", effect="read")
 
 
 class Policy:
@@ -160,13 +161,15 @@ class Policy:
         """
         facts = request.tool if tool == request.tool.name else replace(request.tool, name=tool)
         rules = self._rules_for(facts, request.agent)
+        borrowed: tuple[Rule, ...] = ()
         if tool == "grep":
             reading = self._rules_for(_READ_FILE, request.agent)
-            rules = rules._replace(
-                denies=rules.denies + _about_files(reading.denies, rules.denies),
-                always=rules.always + _about_files(reading.always, rules.always),
+            borrowed = tuple(
+                rule
+                for rule in reading.denies + reading.always
+                if (rule.paths or "path" in (rule.args or ())) and not rule.selects(facts, request.agent)
             )
-        return hides(rules, request, path)
+        return hides(rules, request, path, borrowed)
 
     def origin(
         self,
@@ -206,11 +209,3 @@ class Policy:
         if sources is None:
             sources = self._sources[tool] = ToolSources(self.document, tool)
         return sources
-
-
-_READ_FILE = ToolFacts("read_file", effect="read")
-
-
-def _about_files(rules: tuple[Rule, ...], known: tuple[Rule, ...]) -> tuple[Rule, ...]:
-    names = {rule.name for rule in known}
-    return tuple(r for r in rules if r.name not in names and (r.paths or "path" in (r.args or ())))

@@ -124,7 +124,7 @@ def _expects_fields(source: Source) -> bool:
 def _claim(source: Source, path: str | None, host: str | None) -> Claim | None:
     if source.hosts is not None and (host is None or not source.hosts.has(host)):
         return None
-    readers = source.readers or frozenset() if _finds_readers(source) else source.readers
+    readers = (source.readers or frozenset()) if _finds_readers(source) else source.readers
     claim = Claim(source.trusted, source.public, source.classes, readers)
     if source.paths is None:
         return claim

@@ -29,7 +29,8 @@ def describe(document: Document) -> str:
         if rules := [rule for rule in document.rules if rule.kind == kind]:
             lines += [heading, *(f"- {rule.name}: {rule_words(rule)}." for rule in rules)]
     lines.append("Every other call is denied." if lines else "Every call is denied.")
-    flows = [part.flow for rule in document.rules for part in (rule, *(rule.args or {}).values())]
+    flows = [rule.flow for rule in document.rules]
+    flows += [argument.flow for rule in document.rules for _, argument in _arguments(rule)]
     if any(flow.trust is Trust.CHOSEN for flow in flows):
         lines.append(_CHOSEN)
     if document.sources:

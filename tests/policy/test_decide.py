@@ -273,3 +273,9 @@ def test_a_deny_with_carrying_hides_entries_only_from_a_call_that_carries_the_cl
     text = DENY + 'paths = ["/hr/**"]\ncarrying = ["private"]'
     assert shown(text, GREP) == ["/hr/a", "/pub/a"]
     assert shown(text, GREP, pattern=Part("x", label("private"))) == ["/pub/a"]
+
+
+def test_grep_in_a_folder_does_not_stand_in_for_an_approval_to_read_it():
+    text = ALL + '[[ask]]\ntools = ["read_file"]\nalways = true\npaths = ["/hr/**"]'
+    assert "/hr/a" not in shown(text, GREP, path="/hr")
+    assert "/hr/a" in shown(text.replace('"read_file"', '"read_file", "grep"'), GREP, path="/hr")
