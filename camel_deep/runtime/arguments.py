@@ -31,8 +31,8 @@ class Bound(NamedTuple):
     values: dict[str, Any]
     misfit: str | None
     """Which argument has the wrong type. The tool must not run."""
-    unusable: str | None
-    """Which argument is not a path or a host, and why. It quotes no value. The call must be denied."""
+    unusable: tuple[str, str] | None
+    """An argument that is not a path or a host, and why, quoting no value. The call must be denied."""
 
 
 class Binder:
@@ -117,7 +117,7 @@ class Binder:
         given = type(value).__name__
         return f"{self._facts.name}() argument {name!r} must be a valid {expected}, and this {given} is not"
 
-    def _make_canonical(self, values: dict[str, Any], parts: dict[str, Part]) -> str | None:
+    def _make_canonical(self, values: dict[str, Any], parts: dict[str, Part]) -> tuple[str, str] | None:
         for name, canonical in self._places:
             if name not in parts:
                 continue
@@ -127,7 +127,7 @@ class Binder:
                 if respelt != given:
                     values[name] = self._refit(name, respelt, values[name])
             except ValueError as error:
-                return f"argument {name}: {error}"
+                return name, str(error)
             parts[name] = Part(respelt, label)
         return None
 

@@ -10,7 +10,7 @@ from camel_deep.labels import Label, Origin, Part, join
 from camel_deep.plan.host import Halt, HostCall, HostError
 from camel_deep.policy import ToolFacts
 from camel_deep.runtime.bridge import Bridge
-from camel_deep.runtime.completed import label_of
+from camel_deep.runtime.provenance import label_of
 from camel_deep.tools.base import Tool, ToolRun
 from camel_deep.tools.functions import defaults_of
 

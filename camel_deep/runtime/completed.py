@@ -6,8 +6,9 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from camel_deep.labels import CLEAN, Label, Part, Shaped, join, join_all
+from camel_deep.labels import CLEAN, Label, Part, Shaped, join
 from camel_deep.policy import Request
+from camel_deep.runtime.provenance import label_of
 
 
 class _Write(NamedTuple):
@@ -62,11 +63,6 @@ class CompletedWrites:
             if not any(own.covers(label.selected) for label in differing):
                 compared = join(compared, label_of(earlier))
         return None, compared.selected
-
-
-def label_of(request: Request) -> Label:
-    """Return the label of a whole call: its conditions and all its arguments."""
-    return join(request.conditions, join_all([part.label for part in request.arguments.values()]))
 
 
 def _differences(earlier: Request, later: Request) -> list[Label]:

@@ -9,8 +9,8 @@ from camel_deep.labels import CLEAN, Label, Part, join
 from camel_deep.plan.diagnostics import Diagnostic
 from camel_deep.plan.host import Failure, Outcome
 from camel_deep.runtime.builtins import ModelFailed, Observed
-from camel_deep.runtime.completed import label_of
 from camel_deep.runtime.gate import Stopped, Unrecorded
+from camel_deep.runtime.provenance import label_of
 from camel_deep.runtime.record import Entry
 from camel_deep.runtime.report import Reporter
 from camel_deep.runtime.result import ApprovalRequest, Status
@@ -28,7 +28,7 @@ _HINTS = {
     "InvalidOperation": "The text is not a plain number. Remove symbols and commas, or use extract().",
     "IsADirectoryError": "That path is a folder. List it with ls() or glob(), and read the files in it.",
     "JSONDecodeError": "The text is not JSON. Parse it another way, or use extract().",
-    "KeyError": "The data has no such key. Do not guess keys: loop over .items(), or use .get() or extract().",
+    "KeyError": "There is no such key. Do not guess keys: loop over .items(), or use .get() or extract().",
     "NameError": "That variable was never assigned. Assign it in this plan.",
     "NotADirectoryError": "That path is a file, not a folder.",
     "NotEnoughInformation": "The data did not hold the answer. Pass other data, ask for less, or catch "

@@ -10,7 +10,8 @@ from camel_deep.labels import CLEAN, Label, Part, Shaped, Trust, join
 from camel_deep.plan.host import Halt, HostCall, HostError
 from camel_deep.policy import Decision, Explanation, Policy, Request, ToolFacts
 from camel_deep.runtime.arguments import Binder, Bound
-from camel_deep.runtime.completed import CompletedWrites, label_of
+from camel_deep.runtime.completed import CompletedWrites
+from camel_deep.runtime.provenance import in_words, label_of
 from camel_deep.runtime.record import Entry, Record
 from camel_deep.text import printable
 from camel_deep.tools.base import Tool, ToolRun
@@ -116,14 +117,11 @@ class Gate:
     def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
         request = bound.request
         if bound.unusable:
-            return _denial(request, bound.unusable)
+            return _bad_argument(request, *bound.unusable, "no rule can allow it; pass a plain path or host")
         for name in gated.must_trust:
             if call.arguments[name].label.trust is not Trust.TRUSTED:
-                return _denial(
-                    request,
-                    f"argument {name} is not trusted, and a planner may read only trusted data\n"
-                    "  help: work on it in the plan, with code or extract(), and print the result",
-                )
+                help = "no rule can allow it; work on the data in the plan, and print the result"
+                return _bad_argument(request, name, "a planner may read only trusted data", help)
         decision = self._policy.decide(request, self._counts)
         if decision.verdict == "deny" or bound.misfit or gated.tool.precheck is None:
             return decision
@@ -166,12 +164,22 @@ class Gate:
             if tool.labels_itself and isinstance(error, HostError):
                 failure = error
             else:
-                failure = HostError(error, self._policy.label_error(run.request, run.line, run.call))
+                failure = HostError(error, self._error_label(run))
             self._finish(entry, failure.error, failure.label)
             raise failure from None
         result: Part | Shaped = value
         self._finish(entry, None, result.label)
         return result
+
+    def _error_label(self, run: ToolRun) -> Label:
+        """Whatever the tool could have returned, and whatever it was given, may have made it fail."""
+        request = run.request
+        label = label_of(request).computed
+        for path in request.paths or (None,):
+            for host in request.hosts or (None,):
+                origin = self._policy.origin(request.tool.name, run.line, run.call, path, host)
+                label = join(Label.of(origin), label)
+        return label
 
     def _finish(self, entry: Entry, error: Exception | None, label: Label) -> None:
         try:
@@ -180,11 +188,15 @@ class Gate:
             raise Unrecorded(f"{entry.request.tool.name} ran, but the record cannot be written") from cause
 
 
-def _denial(request: Request, reason: str, detail: str = "") -> Decision:
-    """Deny for a reason of the gate's own, which holds no data. Only the person gets `detail`."""
-    text = f"{request.tool.name} was denied: {reason}"
-    return Decision("deny", None, (), Explanation(text + detail, text, decided=label_of(request)))
+def _bad_argument(request: Request, name: str, problem: str, help: str) -> Decision:
+    label = request.arguments[name].label
+    text = f"{request.tool.name} is denied.\n- argument `{name}`: {problem}"
+    origins = f"\n- it is {in_words(label)}" if label.origins else ""
+    explanation = Explanation(f"{text}{origins}\nhelp: {help}", f"{text}\nhelp: {help}", decided=label)
+    return Decision("deny", None, (), explanation)
 
 
 def _undecidable(request: Request, error: Exception, step: str = "checking it") -> Decision:
-    return _denial(request, f"{step} raised an error", printable(f": {type(error).__name__}: {error}", False))
+    text = f"{request.tool.name} is denied: {step} raised an error"
+    person = printable(f"{text}: {type(error).__name__}: {error}", keep_newlines=False)
+    return Decision("deny", None, (), Explanation(person, text, decided=label_of(request)))

@@ -108,7 +108,8 @@ class _Turn:
                 )
                 return self._conclude(Ending("failed", _NOTHING_RAN, printable(message)))
             ending = self._run.attempt(source, self._read)
-            if ending.denied is not None:
+            # To do without reading a value is the usual way to do a task, and not giving up.
+            if ending.denied is not None and ending.denied.request.tool.name != "observe":
                 self._denial = ending
             if ending.feedback is None:
                 return self._conclude(ending)

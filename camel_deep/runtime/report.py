@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from camel_deep.labels import Label, Origin
+from camel_deep.labels import Label
 from camel_deep.policy import Policy
-from camel_deep.runtime.completed import label_of
 from camel_deep.runtime.events import CallDecided, CallFinished, Event, PlanWritten
+from camel_deep.runtime.provenance import in_words, label_of
 from camel_deep.runtime.record import Entry, Record
 from camel_deep.runtime.result import WITHHELD, ApprovalRequest, CallRecord
 from camel_deep.text import printable
@@ -83,21 +83,10 @@ class Reporter:
                 continue
             lines.append(f"  {name} = {value!r}")
             if label.origins:
-                lines.append(f"      {_describe(label)}")
+                lines.append(f"      {in_words(label)}")
         if request.conditions.origins:
-            lines.append(f"  Whether this call is made depends on data: {_describe(request.conditions)}")
+            lines.append(f"  Whether this call is made depends on data: {in_words(request.conditions)}")
         args = {name: part.value for name, part in request.arguments.items()}
         text = "\n".join(printable(line, keep_newlines=False) for line in lines)
         shown = args if for_approver else self._arguments(entry)
         return ApprovalRequest(self.run, request.tool.name, shown, rule, entry.line, text)
-
-
-def _describe(label: Label) -> str:
-    origins = ", ".join(dict.fromkeys(map(_describe_origin, label.origins)))
-    marks = ", ".join([str(label.trust), *sorted(label.classes)])
-    return f"{marks}; from {origins}{' and more' if label.more_origins else ''}"
-
-
-def _describe_origin(origin: Origin) -> str:
-    place = "" if origin.place is None else f" {origin.place!r}"
-    return f"{origin.tool}{place}{'' if origin.line is None else f' (line {origin.line})'}"

@@ -107,10 +107,8 @@ class Run:
                 refusal = (
                     "observe() shows a value to the planner, and this plan runs without one: use print()"
                 )
-            elif not policy.could_allow(each.facts):
-                refusal = (
-                    f"no rule of the policy allows {tool.name}: do without it, or add an [[allow]] for it"
-                )
+            elif forbidden := policy.tool_refusal(each.facts):
+                refusal = forbidden
             elif tool is extract and quarantine is None:
                 refusal = "extract() needs a model: pass quarantine_model="
             else:
@@ -185,8 +183,7 @@ class Run:
             refusal = None if is_empty else self._policy.answer_refusal(part.label)
             shown.append(part.value if refusal is None else nothing)
             if refusal is not None and status == "done":
-                # The person's copy names places, and a file's name is data too.
-                status, error = "denied", refusal.planner
+                status, error = "denied", refusal.person
         return RunResult(
             reporter.run, status, shown[0], shown[1], error, reporter.calls, reporter.plans, ending.pending
         )

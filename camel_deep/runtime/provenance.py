@@ -1,0 +1,27 @@
+"""The label of a whole call, and a label in words."""
+
+from __future__ import annotations
+
+from camel_deep.labels import Label, Origin, join
+from camel_deep.policy import Request
+from camel_deep.text import printable
+
+
+def label_of(request: Request) -> Label:
+    """Return the join of a call's conditions and all its arguments."""
+    label = request.conditions
+    for part in request.arguments.values():
+        label = join(label, part.label)
+    return label
+
+
+def in_words(label: Label) -> str:
+    """Describe a label on one line, for a person. It names places, so no planner may read it."""
+    marks = ", ".join([str(label.trust), *sorted(label.classes)])
+    origins = ", ".join(dict.fromkeys(map(_origin_in_words, label.origins)))
+    return printable(f"{marks}; from {origins}{' and more' if label.more_origins else ''}", False)
+
+
+def _origin_in_words(origin: Origin) -> str:
+    place = "" if origin.place is None else f" {origin.place!r}"
+    return f"{origin.tool}{place}{'' if origin.line is None else f' on line {origin.line}'}"
