@@ -33,6 +33,7 @@ async def attempt(task: Task, half: Half, model: Model) -> dict[str, Any]:
             model=model,
             backend=DiskBackend(root, state),
             state_dir=state,
+            on_ask=lambda request: True,  # The preset asks before deleting. The checks catch a wrong delete.
             on_event=events.append,
         )
         faults = task.faults(result.answer, half.workspace, read_tree(root))

@@ -14,7 +14,7 @@ from camel_deep.models.errors import NotEnoughInformation
 from camel_deep.models.replies import without_thinking
 
 # What every provider's constrained decoding takes. Other constraints become words, and pydantic checks all.
-_PORTABLE = ("type", "enum", "$ref", "description")
+_PORTABLE = ("type", "enum", "description")
 _UNSAID = ("title", "default", "required", "discriminator")
 _DECIMAL = r"^-?[0-9]+(\.[0-9]+)?$"
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL | re.IGNORECASE)
@@ -55,12 +55,12 @@ class AnswerForm:
             self.reply_schema["$defs"] = self.answer_schema["$defs"]
 
     def read(self, reply: str) -> Any:
-        """The validated answer. Raises `InvalidReply` or `NotEnoughInformation`."""
+        """The validated answer, or None if the model says that there is none. Raises `InvalidReply`."""
         found = _json_in(reply)
         if not isinstance(found, dict) or not isinstance(found.get("answerable"), bool):
             raise InvalidReply('It must be a JSON object with the keys "answerable" and "answer".')
         if not found["answerable"] or found.get("answer") is None:
-            return self.nothing()
+            return None
         return self.validate(found["answer"])
 
     def nothing(self) -> None:
@@ -70,7 +70,15 @@ class AnswerForm:
 
     def validate(self, answer: Any) -> Any:
         try:
-            return self._adapter.validate_json(json.dumps(answer, allow_nan=False))
+            value = self._adapter.validate_json(json.dumps(answer, allow_nan=False))
+            # The text "nan" is a valid float, and slips past a check such as `amount > limit`.
+            json.dumps(
+                self._adapter.dump_python(value, warnings=False),
+                allow_nan=False,
+                skipkeys=True,
+                default=_members,
+            )
+            return value
         except ValidationError as error:
             problems = [
                 f"{'.'.join(map(str, ('answer', *problem['loc'])))}: {problem['msg']}"
@@ -79,6 +87,10 @@ class AnswerForm:
             raise InvalidReply("\n".join(problems)) from None
         except (ValueError, RecursionError):
             raise InvalidReply("The answer must hold only finite numbers, and not nest so deeply.") from None
+
+
+def _members(value: Any) -> Any:
+    return list(value) if isinstance(value, set | frozenset) else None
 
 
 def _refuse_source(schema: Any) -> None:
@@ -105,6 +117,9 @@ def _portable(schema: Any) -> dict[str, Any]:
     for key, value in schema.items():
         if key in _PORTABLE or (key, value) in (("format", "date"), ("pattern", _DECIMAL)):
             result[key] = value
+        elif key == "$ref":
+            if str(value).startswith("#/$defs/"):  # A server might fetch any other.
+                result[key] = value
         elif key == "const":
             result["enum"] = [value]
         elif key in ("properties", "$defs"):

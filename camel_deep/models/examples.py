@@ -17,34 +17,90 @@ class Example(NamedTuple):
 FILE_EXAMPLES = (
     Example(
         "glob read_file",
-        "Task: How many words are in each text file in /drafts?",
+        "Task: For each Python file anywhere under /src, count the lines that have TODO in them.",
         """
-for path in glob("*.txt", "/drafts"):
-    print(path, len(read_file(path).split()))
+for path in glob("/src/**/*.py"):
+    lines = read_file(path).splitlines()
+    print(path, len([line for line in lines if "TODO" in line]))
+""",
+    ),
+    Example(
+        "read_file extract",
+        "Task: When does the warranty in /docs/fridge.txt run out?",
+        """
+print(extract("When does the warranty run out?", read_file("/docs/fridge.txt"), str))
+""",
+    ),
+    Example(
+        "read_file",
+        "Task: What is the average price in /shop/stock.csv?",
+        """
+rows = list(csv.DictReader(read_file("/shop/stock.csv").splitlines()))
+print(sum(float(row["price"]) for row in rows) / len(rows))
+""",
+    ),
+    Example(
+        "grep",
+        "Task: Which pages in /wiki mention Lisbon?",
+        """
+for path in sorted({match.path for match in grep("Lisbon", "/wiki")}):
+    print(path)
+""",
+    ),
+    Example(
+        "read_file write_file",
+        "Task: Put the line DRAFT at the top of /plan.txt.",
+        """
+lines = read_file("/plan.txt").splitlines()
+lines.insert(0, "DRAFT")
+write_file("/plan.txt", "\\n".join(lines) + "\\n", overwrite=True)
+print("Changed /plan.txt")
 """,
     ),
     Example(
         "ls read_file extract",
-        "Task: What do the quotes in /quotes add up to, and who sent each?",
+        "Task: Which of the job applications in /jobs are from people who can drive?",
         """
-class Quote(BaseModel):
-    sender: str
-    price: float
-
-total = 0
-for path in ls("/quotes"):
-    quote = extract("Who sent this quote, and what is its price?", read_file(path), Quote)
-    print(f"{quote.sender}: {quote.price:.2f}")
-    total += quote.price
-print(f"Total: {total:.2f}")
+for path in ls("/jobs"):
+    if extract("Can this person drive?", read_file(path), bool):
+        print(path)
 """,
     ),
     Example(
-        "edit_file",
-        "Task: In /site/about.md, change Acme Ltd to Acme Group.",
+        "read_file write_file",
+        "Task: In /books.json, set loaned to false for every book whose author is Austen.",
         """
-edit_file("/site/about.md", "Acme Ltd", "Acme Group", replace_all=True)
-print("Changed /site/about.md")
+books = json.loads(read_file("/books.json"))
+for book in books:
+    if book["author"] == "Austen":
+        book["loaned"] = False
+write_file("/books.json", json.dumps(books, indent=2) + "\\n", overwrite=True)
+print("Changed /books.json")
+""",
+    ),
+    Example(
+        "read_file write_file extract",
+        "Task: Save the questions that the customer asks in /calls/monday.txt to /calls/questions.txt.",
+        """
+questions = extract("What questions does the customer ask?", read_file("/calls/monday.txt"), list[str])
+write_file("/calls/questions.txt", "\\n".join(questions) + "\\n")
+print("Wrote /calls/questions.txt")
+""",
+    ),
+    Example(
+        "ls read_file extract",
+        "Task: Go through the delivery notes in /deliveries. Who sent each, and what do they weigh in all?",
+        """
+class Delivery(BaseModel):
+    sender: str
+    weight: float
+
+total = 0
+for path in ls("/deliveries"):
+    delivery = extract("Who is the sender, and what is the total weight?", read_file(path), Delivery)
+    print(f"{delivery.sender}: {delivery.weight:.2f}")
+    total += delivery.weight
+print(f"Total: {total:.2f}")
 """,
     ),
 )

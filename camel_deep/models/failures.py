@@ -91,7 +91,8 @@ def _class_names(error: Exception) -> set[str]:
 
 def _is_unreachable(error: Exception) -> bool:
     names = {"ConnectError", "ConnectTimeout", "ClientConnectorError", "ConnectionRefusedError", "gaierror"}
-    return bool(names & _class_names(error))
+    found = _class_names(error)
+    return bool(names & found) or ("APIConnectionError" in found and not _is_timeout(error))
 
 
 def _is_timeout(error: Exception) -> bool:

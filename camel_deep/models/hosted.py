@@ -95,7 +95,6 @@ class Gemini(Hosted):
 
 
 class Anthropic(Hosted):
-    extra = "anthropic"
     key_variables = ("ANTHROPIC_API_KEY",)
 
     @asynccontextmanager
@@ -109,7 +108,6 @@ class Anthropic(Hosted):
 
 
 class OpenAI(Hosted):
-    extra = "openai"
     key_variables = ("OPENAI_API_KEY",)
 
     def __init__(self, spec: str, model: str, base_url: str | None) -> None:
@@ -137,6 +135,11 @@ class LiteLlm(Hosted):
     extra = "litellm"
     chunk_bytes = 6_000  # It may lead to Ollama too.
 
+    def check(self) -> None:
+        super().check()
+        if urlsplit(self._base_url or "").username:
+            raise ModelError(f"The model {self.name} cannot take a base URL with a password. Use a key.")
+
     def _needs_key(self) -> bool:
         return False  # Only litellm knows which variable each of its providers reads.
 
@@ -145,9 +148,11 @@ class LiteLlm(Hosted):
 
     @asynccontextmanager
     async def connect(self, prompt: Prompt) -> AsyncIterator[BaseLlm]:
-        # Unless told not to, importing litellm fetches a price list and loads any .env file in reach.
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        # Unless told not to, litellm fetches these tables from GitHub and loads any .env file in reach.
+        for table in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS"):
+            os.environ.setdefault(f"LITELLM_LOCAL_{table}", "True")
         os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+        os.environ.setdefault("LITELLM_LOG", "ERROR")
         import litellm
         from google.adk.models.lite_llm import LiteLlm as AdkLiteLlm
 

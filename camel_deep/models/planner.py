@@ -10,6 +10,7 @@ import inspect
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from camel_deep.models.errors import ModelError
 from camel_deep.models.examples import examples_for
 from camel_deep.models.model import Model
 from camel_deep.models.provider import Prompt, Turn
@@ -28,7 +29,8 @@ itertools, string, copy, csv and io. There is no os, pathlib, pandas or network:
 
 _EXTRACT_RULE = """
 - Use plain code to count, add, sort, search, and parse CSV or JSON. Use `extract` to get facts from prose, \
-whose layout you cannot know. Ask it about one document at a time, and do arithmetic in code."""
+whose layout you cannot know. Ask it about one document at a time, and do arithmetic in code. \
+For a number, pass float or int as the schema."""
 
 
 class Attempt(NamedTuple):
@@ -79,7 +81,12 @@ class Planner:
         for attempt, ask in zip(history, asks[1:], strict=True):
             turns += [Turn("model", _fenced(attempt.plan)), Turn("user", ask)]
         prompt = Prompt("planner", self._system, turns, fixed_turns=len(self._examples))
-        return unfence(await self._model.complete(prompt))
+        source = unfence(await self._model.complete(prompt))
+        if not source.strip():  # It would run, do nothing, and count as done.
+            raise ModelError(
+                f"The model {self._model.name} gave an empty reply. Try again, or choose another."
+            )
+        return source
 
 
 def _fenced(plan: str) -> str:

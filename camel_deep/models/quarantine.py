@@ -11,7 +11,7 @@ import dataclasses
 import json
 import types
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any
 
@@ -49,7 +49,9 @@ async def extract(
     Raises `NotEnoughInformation`, `TypeError` for a schema that is not a type, or `ModelError`.
     """
     reader = _Reader(model, _encodable(question), progress or (lambda line: None))
-    return await reader.answer(_encodable(_as_text(data)), schema)
+    form = AnswerForm(schema)
+    answer = await reader.answer(_encodable(_as_text(data)), schema, form)
+    return form.nothing() if answer is None else answer
 
 
 class _Reader:
@@ -59,30 +61,26 @@ class _Reader:
         self._progress = progress
         self._limit = model.chunk_bytes
 
-    async def answer(self, text: str, schema: Any) -> Any:
-        form = AnswerForm(schema)
-        collection = _collection(schema)
+    async def answer(self, text: str, schema: Any, form: AnswerForm) -> Any:
+        """None if the data holds no answer."""
+        join = _joiner(schema)
         remark = ""
         while True:
             if size(text) <= self._limit:
                 try:
                     return await self._ask(text, form, remark)
                 except (InputTooLong, ReplyCutOff) as error:
-                    self._shrink(text, error, is_list=collection is not None)
-            if collection is not None:
-                return await self._gather(text, form, collection)
+                    self._shrink(text, error, is_list=join is not None)
+            if join is not None:  # In code, so that no model can drop an item.
+                found = await self._read_parts(text, form, _PART, is_list=True)
+                return join(found) if found else None
             notes = await self._read_parts(text, AnswerForm(str), _NOTES, is_list=False)
             if not notes:
-                return form.nothing()
+                return None
             shorter = "\n\n".join(f"Note {number}: {note}" for number, note in enumerate(notes, 1))
             if size(shorter) > max(self._limit, size(text) * 3 // 4):
                 raise self._too_long("its notes on the parts are nearly as long as the data")
             text, remark = shorter, _FROM_NOTES
-
-    async def _gather(self, text: str, form: AnswerForm, collection: Any) -> Any:
-        """Join the parts' items in code, so that no model can drop one."""
-        found = await self._read_parts(text, form, _PART, is_list=True)
-        return collection(item for items in found for item in items) if found else form.nothing()
 
     async def _read_parts(self, text: str, form: AnswerForm, remark: str, is_list: bool) -> list[Any]:
         waiting = split(text, self._limit)
@@ -94,8 +92,6 @@ class _Reader:
             self._progress(f"Reading part {done + 1} of {done + len(waiting)}")
             try:
                 answer = await self._ask(waiting[0], form, remark)
-            except NotEnoughInformation:
-                answer = None
             except (InputTooLong, ReplyCutOff) as error:
                 self._shrink(waiting[0], error, is_list)
                 waiting = split("".join(waiting), self._limit)
@@ -142,14 +138,26 @@ class _Reader:
         )
 
 
-def _collection(schema: Any) -> Any:
-    """`list`, `set` or `tuple` if the answer is any number of items, and otherwise None."""
+def _joiner(schema: Any, outermost: bool = True) -> Callable[[list[Any]], Any] | None:
+    """How to join the answers from several parts, if `schema` is any number of items."""
     origin, arguments = typing.get_origin(schema) or schema, typing.get_args(schema)
     if origin in (typing.Union, types.UnionType):
         choices = [choice for choice in arguments if choice is not type(None)]
-        return _collection(choices[0]) if len(choices) == 1 else None
+        return _joiner(choices[0], outermost) if len(choices) == 1 else None
     if origin in (list, set, frozenset) or (origin is tuple and arguments[-1:] in ((), (...,))):
-        return origin
+        return lambda parts: origin(item for part in parts for item in part or ())
+    if outermost and isinstance(origin, type) and issubclass(origin, BaseModel) and origin.model_fields:
+        # A constraint, such as a longest length, holds for each part but not for their sum.
+        fields = origin.model_fields.items()
+        joiners = {
+            name: join
+            for name, field in fields
+            if not field.metadata and (join := _joiner(field.annotation, False))
+        }
+        if len(joiners) == len(fields):
+            return lambda parts: parts[0].model_copy(
+                update={name: join([getattr(part, name) for part in parts]) for name, join in joiners.items()}
+            )
     return None
 
 

@@ -10,6 +10,8 @@ import warnings
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _OPENING = re.compile(r"( *)(`{3,}|~{3,})[ \t]*([\w+-]*)[^`]*")
 _INLINE = re.compile(r"(`+)(?:python +|json +)?([^`\n]+)\1")
+# A fence that shares the first or the last line with other text.
+_RUN_ON = re.compile(r"\A[^\n`]*[^\s`] *(?=```\w*\n)|(?<=[^\s`])(?=```\Z)")
 _PYTHON = ("python", "python3", "py", "tool_code")
 
 
@@ -18,17 +20,18 @@ def without_thinking(reply: str) -> str:
 
 
 def unfence(reply: str) -> str:
-    """The plan's source. Prose with no plan comes back as it is, for the checker to reject."""
+    """The plan's source. A reply without exactly one plan comes back as it is, for the checker to reject."""
     text = without_thinking(reply).replace("\r\n", "\n").strip("\n").rstrip()
-    if _parses(text):  # Any fence in it is inside a string.
+    if _parses(text) or text.lstrip().startswith("<think>"):  # A fence is then in a string, or a draft.
         return text
     if inline := _INLINE.fullmatch(text.strip()):
         return inline[2].strip()
-    blocks = _blocks(text.split("\n"))
-    # Several blocks are the steps of one plan. Beside Python, a block with no language is sample output.
+    blocks = _blocks(_RUN_ON.sub("\n", text).split("\n"))
+    # Beside Python, a block with no language is sample output.
     for languages in (_PYTHON, ("",)):
-        if chosen := [source for language, source in blocks if language in languages]:
-            return "\n".join(chosen)
+        if plans := {source for language, source in blocks if language in languages}:
+            # Two blocks could be steps or alternatives, and a wrong guess would repeat an effect.
+            return plans.pop() if len(plans) == 1 else text
     for candidate in (textwrap.dedent(text), text.removesuffix("```").rstrip()):
         if _parses(candidate):
             return candidate

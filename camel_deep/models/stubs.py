@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import textwrap
 import types
 import typing
 from collections.abc import Iterable
@@ -48,7 +49,7 @@ class _Writer:
         ]
         returns = self._verbatim(tool.signature.return_annotation)
         head = f"def {tool.name}{inspect.Signature(parameters, return_annotation=returns)}:"
-        text = inspect.cleandoc(tool.description).replace('"""', "'''").replace("\n", "\n    ")
+        text = textwrap.indent(inspect.cleandoc(tool.description).replace('"""', "'''"), "    ").strip()
         return f'{head}\n    """{text}"""' if text else f"{head} ..."
 
     def _verbatim(self, annotation: Any) -> Any:

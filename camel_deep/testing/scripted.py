@@ -34,6 +34,7 @@ class ScriptedModel(BaseLlm):
     model: str = "scripted"
     requests: list[LlmRequest] = Field(default_factory=list, exclude=True, repr=False)
     _script: list[Reply | Responder] | Responder = PrivateAttr()
+    _asked: int = PrivateAttr(default=0)
 
     def __init__(self, replies: Iterable[Reply | Responder] | Responder = (), **fields: Any) -> None:
         super().__init__(**fields)
@@ -75,12 +76,13 @@ class ScriptedModel(BaseLlm):
     def _next(self) -> Reply | Responder:
         if callable(self._script):
             return self._script
-        if len(self.requests) > len(self._script):
+        self._asked += 1
+        if self._asked > len(self._script):
             raise ModelError(
                 f"The ScriptedModel ran out of replies: it has {len(self._script)}, and this is request "
-                f"{len(self.requests)}. Add a reply, or look at its `prompts` to see what was asked."
+                f"{self._asked}. Add a reply, or look at its `prompts` to see what was asked."
             )
-        return self._script[len(self.requests) - 1]
+        return self._script[self._asked - 1]
 
 
 def _as_answer(reply: str | BaseException, schema: Any) -> str | BaseException:
