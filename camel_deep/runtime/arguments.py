@@ -56,7 +56,7 @@ class Binder:
             self._fits[name] = fit_for(annotation)
             if default is not parameter.empty:
                 self._defaults[name] = default
-        self._places = [(name, canonical_path) for name in facts.paths]
+        self._places: list[tuple[str, Callable[[str], str]]] = [(n, canonical_path) for n in facts.paths]
         self._places += [(name, canonical_address) for name in facts.hosts]
         self._facts = self._as_judged(facts)
 

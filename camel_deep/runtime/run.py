@@ -177,15 +177,20 @@ class Run:
         output, value = ending.outcome.output, ending.outcome.value
         if earlier_output is not None:
             output = Part(earlier_output.value + output.value, join(earlier_output.label, output.label))
-        shown = []
-        for part, nothing in ((output, ""), (value, None)):
-            is_empty = part.value is None or (nothing == "" and part.value == "")
-            refusal = None if is_empty else self._policy.answer_refusal(part.label)
-            shown.append(part.value if refusal is None else nothing)
-            if refusal is not None and status == "done":
-                status, error = "denied", refusal.person
+        # Refusing to show nothing would fail each plan that ends in a call such as send(private).
+        no_output = None if output.value == "" else self._policy.answer_refusal(output.label)
+        no_value = None if value.value is None else self._policy.answer_refusal(value.label)
+        if status == "done" and (refusal := no_output or no_value):
+            status, error = "denied", refusal.person
         return RunResult(
-            reporter.run, status, shown[0], shown[1], error, reporter.calls, reporter.plans, ending.pending
+            run=reporter.run,
+            status=status,
+            output="" if no_output else output.value,
+            value=None if no_value else value.value,
+            error=error,
+            calls=reporter.calls,
+            plans=reporter.plans,
+            pending=ending.pending,
         )
 
 

@@ -11,8 +11,10 @@ from typing import Any, Literal, Union
 
 from google.adk.agents import BaseAgent, InvocationContext
 from google.adk.sessions import InMemorySessionService, Session
-from google.adk.tools import BaseTool, FunctionTool, ToolContext
+from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
+from google.adk.tools.function_tool import FunctionTool
+from google.adk.tools.tool_context import ToolContext
 
 from camel_deep.policy import ToolFacts
 from camel_deep.tools.base import Tool, ToolRun
