@@ -67,6 +67,7 @@ def test_grep(make):
     assert found("e", glob="d/sub/*") == [("/d/sub/e.txt", 1, "Beta")]
     assert found(r"one|\d", "/d/b.txt") == [("/d/b.txt", 1, "one")]
     assert found("one", "/d/b.txt", glob="*.csv") == []
+    assert found(r"\(?555\)?|\(?x,[[:alpha:]]") == [("/d/c.csv", 1, "x,y")]
 
 
 @pytest.mark.parametrize(
@@ -141,7 +142,9 @@ def test_any_legal_name_works(make, name):
         (("grep", "(a"), ValueError, "re.escape"),
         (("grep", "(a{1000}){1000}"), ValueError, "repeats too much"),
         (("grep", "(" * 30 + "a" + ")+" * 30), ValueError, "repeats too much"),
-        (("grep", "(?x)(a{1 000}) {1 000}"), ValueError, "x flag"),
+        (("grep", "(?x)(a{1 000}) {1 000}"), ValueError, "the flags"),
+        (("grep", r"(?V1i)[\0-\uffff]{5000}"), ValueError, "the flags"),
+        (("grep", "((?1)a?)"), ValueError, "cannot call itself"),
         (("write_file", "/d/f", "x"), FileExistsError, "overwrite=True"),
         (("write_file", "/d", "x", True), IsADirectoryError, "'/d'"),
         (("write_file", "/d/f/inner", "x"), NotADirectoryError, "'/d/f/inner'"),
@@ -189,6 +192,12 @@ def test_an_edit_keeps_mixed_endings_and_stray_bytes(make):
     assert files.read_file("/d/f") == "x é\nx é\nx"
     files.edit_file("/d/f", "x", "y\nz", replace_all=True)
     assert files.raw("/d/f") == b"y\r\nz \xc3\xa9\r\ny\nz \xe9\ny\nz"
+
+
+def test_context_in_an_edit_keeps_its_own_endings(make):
+    files = make({"/d/f": b"a\r\nb\nc\r\nd"})
+    files.edit_file("/d/f", "a\nb\nc\nd", "a\nB\nB\nc\nd")
+    assert files.raw("/d/f") == b"a\r\nB\nB\nc\r\nd"
 
 
 @pytest.mark.parametrize("text", ["日本語", "Ã©"])

@@ -4,9 +4,12 @@ import errno
 import itertools
 import os
 import stat
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -141,6 +144,20 @@ def test_only_the_stored_spelling_of_a_name_works(files, root, monkeypatch):
     ):
         with pytest.raises(OSError, match="spelt differently"):
             call()
+
+
+def test_names_mean_the_same_under_an_ascii_locale(root):
+    fill(root, {"café/f": "x", "privé/f": "x"})
+    script = """
+import sys
+from camel_deep.tools.files import DiskBackend
+from tests.files.driver import Files
+files = Files(DiskBackend(sys.argv[1]), '[[deny]]\\nname = "no"\\npaths = ["/priv\\xe9/**"]')
+print(ascii([match.path for match in files.grep("x")]), files.read_file("/caf\\xe9/f"))
+"""
+    environment = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command, project = [sys.executable, "-c", script, root], Path(__file__).parents[2]
+    assert subprocess.check_output(command, env=environment, cwd=project) == b"['/caf\\xe9/f'] x\n"
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o755, 0o666])

@@ -103,7 +103,9 @@ class Call:
                 error.errno or errno.EIO, reason or error.strerror or "Input/output error", self.at
             )
         elif isinstance(error, NotTextError):
-            shown = ValueError(f"{self.at!r} is a binary file, or its text is damaged: only text can be read")
+            shown = ValueError(
+                f"{self.at!r} is not text: it is a binary file, holds a NUL, or is damaged UTF-16"
+            )
         elif isinstance(error, ValueError):
             shown = ValueError(f"{error} (path {self.at!r})")
         else:

@@ -6,6 +6,7 @@ import errno
 import io
 import re
 from collections.abc import Iterable, Iterator
+from os.path import commonprefix
 from typing import BinaryIO
 
 from camel_deep.tools.files import encoding
@@ -134,7 +135,7 @@ def _encode(text: str, style: Style) -> bytes:
 
 
 def _splice(exact: str, text: str, old: str, new: str) -> str:
-    """Replace in `exact` what matches in `text`. New lines end like the line that the match is on."""
+    """Replace in `exact` what matches in `text`. New lines end like the line that they are put in."""
     if exact == text:
         return exact.replace(old, new)
     doubles = (match.start() for match in re.finditer("\r\n", exact))
@@ -151,9 +152,13 @@ def _splice(exact: str, text: str, old: str, new: str) -> str:
     if (last := max(exact.rfind("\n"), exact.rfind("\r"))) >= 0:
         ending = "\r\n" if exact.endswith("\r\n", 0, last + 1) else exact[last]
     final_ending = ending
+    # What the two have in common is only context, and keeps its own bytes.
+    head = len(commonprefix([old, new]))
+    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+    new = new[head : len(new) - tail]
     found = text.find(old)
     while found >= 0:
-        start, end = in_exact(found), in_exact(found + len(old))
+        start, end = in_exact(found + head), in_exact(found + len(old) - tail)
         if ending_at < start:
             match = encoding.next_ending(exact, start)
             ending, ending_at = (match[0], match.start()) if match else (final_ending, len(exact))

@@ -74,7 +74,7 @@ class DiskBackend(Backend):
 
     def forget_labels(self, path: str) -> None:
         """Drop all that is stored about one file, once a person has reviewed it. No plan can do this."""
-        folder, name = split(canonical_path(path))
+        folder, name = _split_file(canonical_path(path))
         with self._walk(folder) as chain:
             status = handles.look(chain[-1], name)
             self._store.forget(self._place(folder, chain), name, stamp_of(status) if status else None)
@@ -82,7 +82,7 @@ class DiskBackend(Backend):
     def kind(self, path: str) -> Kind | None:
         if path == "/":
             return Kind.FOLDER
-        folder, name = split(path)
+        folder, name = _split_file(path)
         try:
             with self._walk(folder) as chain:
                 status = handles.look(chain[-1], name)
@@ -97,6 +97,7 @@ class DiskBackend(Backend):
     def entries(self, path: str) -> list[Entry]:
         if self.kind(path) is Kind.FILE:
             raise failure(errno.ENOTDIR)
+        path = _native(path)
         with self._walk(path) as chain:
             with os.scandir(chain[-1]) as listing:
                 kinds = {
@@ -104,7 +105,7 @@ class DiskBackend(Backend):
                     for e in listing
                 }
             labels = self._store.namings(self._place(path, chain))
-        return [Entry(name, kind, labels.get(name, CLEAN)) for name, kind in kinds.items()]
+        return [Entry(_virtual(name), kind, labels.get(name, CLEAN)) for name, kind in kinds.items()]
 
     @contextmanager
     def open(self, path: str) -> Iterator[Opened]:
@@ -156,7 +157,7 @@ class DiskBackend(Backend):
     def locked(self, path: str) -> Iterator[None]:
         with ExitStack() as stack:
             with suppress(FileNotFoundError):
-                handles.lock(stack.enter_context(self._walk(split(path)[0]))[-1])
+                handles.lock(stack.enter_context(self._walk(split(_native(path))[0]))[-1])
             yield
 
     def locate(self, host_path: Path) -> list[str]:
@@ -165,7 +166,7 @@ class DiskBackend(Backend):
         for folder in (real, *real.parents):
             with suppress(OSError):
                 if os.path.samestat(folder.stat(), root):
-                    return [child("/", "/".join(real.relative_to(folder).parts))]
+                    return [_virtual("/" + "/".join(real.relative_to(folder).parts))]
         return []
 
     def state_dirs(self) -> list[Path]:
@@ -244,6 +245,15 @@ def _real(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
 
 
+def _native(path: str) -> str:
+    """Names on disk are UTF-8 whatever the locale, so that a policy means the same under all of them."""
+    return os.fsdecode(path.encode("utf-8", "surrogateescape"))
+
+
+def _virtual(path: str) -> str:
+    return os.fsencode(path).decode("utf-8", "surrogateescape")
+
+
 def _kind(is_folder: bool, is_file: bool) -> Kind:
     return Kind.FOLDER if is_folder else Kind.FILE if is_file else Kind.OTHER
 
@@ -251,7 +261,7 @@ def _kind(is_folder: bool, is_file: bool) -> Kind:
 def _split_file(path: str) -> tuple[str, str]:
     if path == "/":
         raise failure(errno.EISDIR)
-    return split(path)
+    return split(_native(path))
 
 
 def _require_writable(folder: int, name: str) -> None:

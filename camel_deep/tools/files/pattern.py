@@ -14,7 +14,9 @@ MOST_SIZE = 200_000
 LINE_SECONDS = 2.0
 _SPECIAL = frozenset(".^$*+?{}[]\\|()")
 _REPEAT = re.compile(r"(\)?)(?:\+|\{([0-9]+))")
-_VERBOSE = re.compile(r"\(\?[A-Za-z0-9]*x")
+_ESCAPE = re.compile(r"\\.", re.DOTALL)
+_COSTLY_FLAG = re.compile(r"\(\?[A-Za-z0-9]*[xfV]")
+_RECURSION = re.compile(r"\(\?(?:[R&]|P[>&]|[+-]?[0-9])")
 
 
 class LinePattern:
@@ -49,9 +51,10 @@ class LinePattern:
                     raise TimeoutError
                 if self._search(line, timeout=min(left, LINE_SECONDS)):
                     yield index
-        except TimeoutError:
+        except (TimeoutError, MemoryError):
             raise failure(
-                errno.ETIMEDOUT, "The search took too long: use a simpler pattern or fewer files"
+                errno.ETIMEDOUT,
+                "The search took too much time or memory: use a simpler pattern or fewer files",
             ) from None
         self._seconds_left = deadline - time.monotonic()
 
@@ -63,9 +66,12 @@ def _check_size(pattern: str) -> None:
     """
     if len(pattern) > MOST_LENGTH:
         raise ValueError(f"the pattern is longer than {MOST_LENGTH} characters: search in several calls")
-    if _VERBOSE.search(pattern):
-        # Spaces and comments could then hide a repeat from the count below.
-        raise ValueError("the pattern cannot use the x flag: write it without spaces and comments")
+    syntax = _ESCAPE.sub("_", pattern)
+    if _COSTLY_FLAG.search(syntax):
+        # With x, spaces could hide a repeat from the count below. With the others, one set can be huge.
+        raise ValueError("the pattern cannot use the flags x, f or V1: write it without them")
+    if _RECURSION.search(syntax):
+        raise ValueError("the pattern cannot call itself or a group: write the repeated part out")
     groups = single = 1
     for group, least in _REPEAT.findall(pattern):
         copies = int(least or 1) + 1
