@@ -175,6 +175,17 @@ def test_a_read_only_file_is_not_replaced(files, root):
         files.write_file("/f", "x", overwrite=True)
 
 
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may read any folder")
+def test_an_unreadable_folder_is_an_error_unless_it_is_denied(files, root):
+    (root / "locked").mkdir(0o000)
+    try:
+        with pytest.raises(PermissionError, match="'/locked'"):
+            files.glob("**")
+        assert Files(files.backend, '[[deny]]\nname = "no"\npaths = ["/locked"]').glob("**") == ["/f"]
+    finally:
+        (root / "locked").rmdir()
+
+
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
 @pytest.mark.parametrize("path", ["/f", "/new/deep/g"])
 def test_an_interrupted_write_leaves_nothing(files, root, monkeypatch, fault, path):

@@ -66,6 +66,14 @@ def test_changes_from_outside_keep_the_label(root):
         assert facts(tools(root).label(f"/{name}")) == facts(PII), name
 
 
+def test_a_clean_file_renamed_over_a_labelled_one_does_not_clear_it(root):
+    files = tools(root)
+    files.write_file("/f", Part("x", PII))
+    files.write_file("/g", Part("x", HOSTILE))
+    (root / "g").rename(root / "f")
+    assert facts(files.label("/f")) == facts(PII)
+
+
 def test_the_host_can_forget_a_label(root):
     files = tools(root)
     files.write_file("/f", Part("x", PII))

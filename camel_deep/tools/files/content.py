@@ -6,7 +6,6 @@ import errno
 import io
 import re
 from collections.abc import Iterable, Iterator
-from os.path import commonprefix
 from typing import BinaryIO
 
 from camel_deep.tools.files import encoding
@@ -153,8 +152,8 @@ def _splice(exact: str, text: str, old: str, new: str) -> str:
         ending = "\r\n" if exact.endswith("\r\n", 0, last + 1) else exact[last]
     final_ending = ending
     # What the two have in common is only context, and keeps its own bytes.
-    head = len(commonprefix([old, new]))
-    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = _shared_start(old, new)
+    tail = _shared_start(old[head:][::-1], new[head:][::-1])
     new = new[head : len(new) - tail]
     found = text.find(old)
     while found >= 0:
@@ -167,3 +166,8 @@ def _splice(exact: str, text: str, old: str, new: str) -> str:
         copied, found = end, text.find(old, found + len(old))
     result.write(exact[copied:])
     return result.getvalue()
+
+
+def _shared_start(a: str, b: str) -> int:
+    differences = (index for index, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+    return next(differences, min(len(a), len(b)))

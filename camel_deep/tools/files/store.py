@@ -83,11 +83,16 @@ class LabelStore:
             if self._connect(create=False) is None:
                 return Stored()
             where, values = _select(place, name)
-            query = f"SELECT stamp, content, ever, naming FROM labels WHERE {where} OR stamp = ?"
-            rows = self._db.execute(query, [*values, stamp]).fetchall()
-            ever = join_all(_decode(row[2]) for row in rows)
-            exact = [_decode(row[1]) for row in rows if stamp is not None and row[0] == stamp]
-            return Stored(join_all(exact) if exact else ever, ever, join_all(_decode(r[3]) for r in rows))
+            # One statement, so that both kinds of row come from one moment.
+            query = f"SELECT ({where}), stamp, content, ever, naming FROM labels WHERE {where} OR stamp = ?"
+            rows = self._db.execute(query, [*values, *values, stamp]).fetchall()
+            own = [row[1:] for row in rows if row[0]]
+            ever = join_all(_decode(row[2]) for row in own)
+            exact = [_decode(row[1]) for row in own if stamp is not None and row[0] == stamp]
+            # Another path's row means a rename or a reused inode, so it can only add.
+            renamed = [_decode(row[2]) for row in rows if not row[0]]
+            content = join_all([*(exact or [ever]), *renamed])
+            return Stored(content, ever, join_all(_decode(row[3]) for row in own))
 
     def namings(self, place: Place) -> dict[str, Label]:
         """Return the labels of the names in one folder."""
