@@ -1,0 +1,167 @@
+"""The ADK agent. Each turn is one run."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from google.adk.agents import BaseAgent, InvocationContext
+from google.adk.events import Event
+from google.adk.tools.base_toolset import BaseToolset
+from pydantic import PrivateAttr
+
+from camel_deep.adk.events import Narrator
+from camel_deep.adk.task import NoTask, check_node_input, users_task
+from camel_deep.models import Model, ModelError
+from camel_deep.models.pair import open_pair
+from camel_deep.policy import Policy
+from camel_deep.runtime import events
+from camel_deep.runtime.api import run_plan
+from camel_deep.runtime.loop import run_task
+from camel_deep.runtime.run import OnAsk
+from camel_deep.tools.files import Backend, MemoryBackend
+
+if TYPE_CHECKING:
+    from google.adk.agents.context import Context
+    from google.adk.models.base_llm import BaseLlm
+
+logger = logging.getLogger("camel_deep")
+
+
+def create_deep_agent(
+    model: str | BaseLlm | None = None,
+    *,
+    policy: Policy | str | os.PathLike[str],
+    tools: Iterable[Any] | None = (),
+    instruction: str | None = None,
+    backend: Backend | None = None,
+    name: str = "deep_agent",
+    quarantine_model: str | BaseLlm | None = None,
+    base_url: str | None = None,
+    state_dir: str | os.PathLike[str] | None = None,
+    on_ask: OnAsk | None = None,
+) -> BaseAgent:
+    """Make an ADK agent that plans each user's message, and runs the plan behind `policy`.
+
+    Args:
+        model: The planner, as a spec such as "gemini-2.5-flash" or as a `BaseLlm`. The default is
+            CAMEL_DEEP_MODEL, or else "local".
+        policy: A `Policy`, or the path of a policy file.
+        tools: Typed functions (sync or async), ADK tools and ADK toolsets.
+        instruction: Standing guidance for the planner. It is trusted, and is not a template.
+        backend: Holds the files, for all sessions. Without one each session has its own, in memory.
+        name: The agent's name, a Python identifier.
+        quarantine_model: The model behind `extract`. The default is `model`.
+        base_url: The address of your own model server.
+        state_dir: A state directory, which no file tool may read or write.
+        on_ask: Decides each call that needs approval. Without it such a call ends the turn.
+
+    A mistake in these raises TypeError, ValueError, `PolicyError` or `ModelError`.
+    """
+    if isinstance(policy, str | os.PathLike):
+        policy = Policy.load(policy)
+    if not isinstance(tools, Iterable | None) or isinstance(tools, str):
+        raise TypeError("tools must be a list of functions, ADK tools or toolsets: write tools=[...]")
+    if not isinstance(instruction, str | None):
+        raise TypeError("instruction must be a string: session state never reaches the planner")
+    tools = tuple(tools or ())
+    # An empty plan finds the mistakes now. Toolsets may connect to a server, so they wait for a turn.
+    ready = [tool for tool in tools if not isinstance(tool, BaseToolset)]
+    run_plan("", policy=policy, tools=ready, backend=backend or MemoryBackend(), on_ask=on_ask)
+    planner, quarantine = open_pair(model, quarantine_model, base_url, logger.info)
+    agent = DeepAgent(name=name, description="Does a task with tools, under a security policy.")
+    agent._setup = _Setup(policy, planner, quarantine, tools, instruction, backend, state_dir, on_ask)
+    return agent
+
+
+@dataclass(frozen=True)
+class _Setup:
+    policy: Policy
+    planner: Model
+    quarantine: Model
+    tools: tuple[Any, ...]
+    instruction: str | None
+    backend: Backend | None
+    state_dir: str | os.PathLike[str] | None
+    on_ask: OnAsk | None
+    session_files: dict[tuple[str, str, str], tuple[str, MemoryBackend]] = field(default_factory=dict)
+
+
+class DeepAgent(BaseAgent):
+    """Made by `create_deep_agent`."""
+
+    # Private, because `adk web` serialises an agent's fields for its clients.
+    _setup: _Setup = PrivateAttr()
+
+    async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
+        invocation = ctx.get_invocation_context()
+        try:
+            check_node_input(invocation, node_input)
+        except NoTask as refusal:
+            ctx.event_author = self.name
+            yield Narrator(invocation, self.name).refusal(str(refusal))
+            return
+        async with aclosing(super()._run_impl(ctx=ctx, node_input=node_input)) as turn:
+            async for event in turn:
+                yield event
+
+    async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
+        setup, narrator = self._setup, Narrator(ctx, self.name)
+        try:
+            task = users_task(ctx, self.name)
+            setup.planner.check()
+            setup.quarantine.check()
+        except (NoTask, ModelError) as refusal:
+            yield narrator.refusal(str(refusal))
+            return
+        steps: asyncio.Queue[events.Event | None] = asyncio.Queue()
+
+        async def hand_over(step: events.Event) -> None:
+            # The run waits, so a tool starts only after the caller has seen its call.
+            steps.put_nowait(step)
+            await steps.join()
+
+        run = asyncio.create_task(
+            run_task(
+                task,
+                policy=setup.policy,
+                model=setup.planner,
+                quarantine_model=setup.quarantine,
+                tools=setup.tools,
+                backend=setup.backend or self._files_of_session(ctx, narrator),
+                instruction=setup.instruction,
+                state_dir=setup.state_dir,
+                on_ask=setup.on_ask,
+                on_event=hand_over,
+                tool_context=narrator.tool_context,
+            )
+        )
+        run.add_done_callback(lambda _: steps.put_nowait(None))
+        try:
+            while (step := await steps.get()) is not None:
+                for event in narrator.step(step):
+                    yield event
+                steps.task_done()
+        finally:
+            if run.cancel():  # The caller stopped listening.
+                await asyncio.wait([run])
+        yield narrator.ending(run.result())
+
+    def _files_of_session(self, ctx: InvocationContext, narrator: Narrator) -> MemoryBackend:
+        """Return this session's own files.
+
+        A mark in the session's state tells it from a deleted one with the same id. A client can
+        change the mark, but the files are found by the session's identity, so it loses only its own.
+        """
+        session, mark_key = ctx.session, f"camel_deep_files:{self.name}"
+        identity = (session.app_name, session.user_id, session.id)
+        kept = self._setup.session_files.get(identity)
+        if kept is None or session.state.get(mark_key) != kept[0]:
+            kept = self._setup.session_files[identity] = (os.urandom(8).hex(), MemoryBackend())
+            narrator.actions.state_delta[mark_key] = kept[0]
+        return kept[1]

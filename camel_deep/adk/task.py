@@ -1,0 +1,64 @@
+"""Finds the user's own words in an ADK invocation.
+
+The task is the one piece of text that the planner trusts, and ADK delivers much else under the
+role `user`. Nothing here reads session state or the text of another event.
+"""
+
+from google.adk.agents import InvocationContext
+from google.genai import types
+
+# What ADK's SaveFilesAsArtifactsPlugin leaves in place of an attachment. It quotes the file's name.
+_ATTACHMENT_NOTES = ("[Uploaded Artifact:", "[Upload Error:")
+_INSTEAD = "Give this agent the user's own message, and let it read other text through a tool."
+
+
+class NoTask(Exception):
+    """The invocation holds nothing that may be trusted as a task. The message quotes none of it."""
+
+
+def users_task(ctx: InvocationContext, agent_name: str) -> str:
+    """Return the text of the message with which the user began this invocation."""
+    if _called_by_agent_tool(ctx) or _called_over_a2a(ctx):
+        raise NoTask(f"The request came from another agent, which may have read anything. {_INSTEAD}")
+    events = [event for event in ctx.session.events if event.invocation_id == ctx.invocation_id]
+    # A Workflow records what it hands to a node as a user's event too, but under that node's path.
+    sent = [e.content for e in events if e.author == "user" and e.content and not e.node_info.path]
+    resumed = ctx.is_resumable and any(event.author == agent_name for event in events)
+    if resumed or len(sent) > 1:
+        raise NoTask("This agent does not resume a turn, since that could repeat its effects. Ask again.")
+    if ctx.user_content is None or sent != [ctx.user_content]:
+        raise NoTask(f"The request is not the message that the user sent. {_INSTEAD}")
+    return _text_of(ctx.user_content)
+
+
+def check_node_input(ctx: InvocationContext, node_input: object) -> None:
+    """Refuse what a Workflow edge delivers, unless it is the user's message itself."""
+    if node_input is not None and node_input != ctx.user_content:
+        raise NoTask(f"The request came from another node, which may have read anything. {_INSTEAD}")
+
+
+def _called_by_agent_tool(ctx: InvocationContext) -> bool:
+    # AgentTool runs the agent in a fresh session. ADK has no public sign of that, so tests pin these two.
+    forwarded = type(ctx.artifact_service).__name__ == "ForwardingArtifactService"
+    return forwarded or getattr(ctx, "_parent_invocation_id", None) is not None
+
+
+def _called_over_a2a(ctx: InvocationContext) -> bool:
+    metadata = ctx.run_config.custom_metadata if ctx.run_config else None
+    return ctx.user_id.startswith("A2A_USER_") or "a2a_metadata" in (metadata or {})
+
+
+def _text_of(message: types.Content) -> str:
+    texts = []
+    for part in message.parts or ():
+        if part.function_response:
+            raise NoTask("This agent is not waiting for an answer to a call. Send the task as text.")
+        if part.text is None or part.thought or part.text.startswith(_ATTACHMENT_NOTES):
+            raise NoTask(
+                "This agent takes no attachments. Put the file where a tool can read it, "
+                "and send the task as text."
+            )
+        texts.append(part.text)
+    if not (task := "\n".join(texts).strip()):
+        raise NoTask("The message is empty. Say what to do.")
+    return task

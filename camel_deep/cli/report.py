@@ -1,0 +1,147 @@
+"""Tells the person, or a program that asked for JSON, what a run is doing and how it ended."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from camel_deep.cli.exits import Exit
+from camel_deep.cli.screen import indented, open_screen
+from camel_deep.cli.streams import Output
+from camel_deep.runtime.jsonable import jsonable
+from camel_deep.text import printable
+
+if TYPE_CHECKING:
+    from camel_deep.runtime.events import Event
+    from camel_deep.runtime.result import CallRecord, RunResult
+
+_ENDINGS = {
+    "done": ("Done.", "bold green", Exit.DONE),
+    "rejected": ("Rejected:", "bold red", Exit.FAILED),
+    "failed": ("Failed:", "bold red", Exit.FAILED),
+    "denied": ("Denied:", "bold red", Exit.DENIED),
+    "paused": ("Needs approval:", "bold yellow", Exit.NEEDS_APPROVAL),
+}
+_LONGEST_ARGUMENT = 60
+
+
+class Report:
+    def __init__(self, out: Output, err: Output, as_json: bool) -> None:
+        self.out = out
+        self.screen = open_screen(err)
+        self._as_json = as_json
+        self._calls: list[CallRecord] = []
+        self._answered = False
+
+    def plan(self, source: str, attempt: int = 1) -> None:
+        self.screen.rest()
+        self.screen.say("Plan" if attempt == 1 else f"Plan {attempt}")
+        self.screen.plan(source)
+
+    def event(self, event: Event) -> None:
+        from camel_deep.runtime import events
+
+        match event:
+            case events.PlanWritten():
+                self.plan(event.source, event.attempt)
+            case events.CallDecided():
+                self._call(event.call)
+            case events.CallFinished(outcome="raised"):
+                self.screen.say("error", f"{event.tool} raised {event.error}", "red")
+            case events.AttemptFailed():
+                self.screen.say(f"Plan {event.attempt} {event.status}:", event.error, "bold yellow")
+            case events.Progress():
+                self.screen.step(event.message)
+
+    def _call(self, call: CallRecord) -> None:
+        self._calls.append(call)
+        notes = [f"line {call.line}", f"rule {call.rule}" if call.rule else "no rule allows it"]
+        if call.approved is not None:
+            notes.append("approved" if call.approved else "refused")
+        style = "green" if call.permitted else "yellow" if call.decision == "ask" else "bold red"
+        # The verdict and the rule come first, so that no argument can pass for them.
+        self.screen.say(
+            f"{call.decision:<5}", f"[{', '.join(notes)}] {call.tool}({', '.join(_briefly(call))})", style
+        )
+        if call.permitted:
+            self.screen.waiting(f"Running {call.tool}")
+
+    def finished(self, result: RunResult) -> Exit:
+        self.screen.rest()
+        word, style, code = _ENDINGS[result.status]
+        if self._as_json:
+            self._print_json(result.run, result.status, result.answer, result.error, result.calls)
+        elif answer := result.answer:
+            self._print_answer(answer)
+        # Last, so that nothing in the answer has the final word.
+        self.screen.say(word, result.error or _count(result.calls), style)
+        if result.status == "paused":
+            self.screen.block("help: run this in a terminal to be asked, or allow the call in the policy")
+        return code
+
+    def stopped(self, message: str, code: Exit) -> Exit:
+        """Report an ending that has no result."""
+        self.screen.rest()
+        if self._as_json:
+            status = "rejected" if code is Exit.USAGE else "failed"
+            self._print_json(None, status, "", printable(message), self._calls)
+        self.screen.say("Error:", message, "bold red")
+        return code
+
+    def interrupted(self) -> Exit:
+        self.screen.rest()
+        if self._as_json:
+            self._print_json(None, "failed", "", "Interrupted.", self._calls)
+        if self.screen.stream.isatty():
+            self.screen.stream.write("\n")  # After the ^C.
+        ran = any(call.permitted for call in self._calls)
+        self.screen.say("Interrupted.", "Calls that had finished are not undone." if ran else "", "bold red")
+        return Exit.INTERRUPTED
+
+    def _print_answer(self, answer: str) -> None:
+        if self.out.isatty():
+            self.screen.say("Answer")
+            self.out.write(indented(answer, self.out))
+        else:
+            self.out.write(printable(answer) + "\n")
+
+    def _print_json(
+        self, run: str | None, status: str, output: str, error: str | None, calls: list[CallRecord]
+    ) -> None:
+        if self._answered:  # Ctrl-C came while the first object was being written.
+            return
+        record = {"run": run, "status": status, "output": output, "error": error}
+        # ASCII only, so it is the same in every locale and harmless on a terminal.
+        text = json.dumps(record | {"calls": [_call_as_json(call) for call in calls]}, allow_nan=False)
+        self._answered = True
+        self.out.write(text + "\n")
+
+
+def _count(calls: list[CallRecord]) -> str:
+    ran = sum(call.permitted for call in calls)
+    stopped = f", {len(calls) - ran} stopped" if ran < len(calls) else ""
+    return f"{ran} call{'' if ran == 1 else 's'} ran{stopped}."
+
+
+def _briefly(call: CallRecord) -> Iterator[str]:
+    for name, value in call.args.items():
+        if value is None:
+            continue
+        if isinstance(value, str):
+            shown = repr(value[:_LONGEST_ARGUMENT]) + ("..." if len(value) > _LONGEST_ARGUMENT else "")
+        else:
+            shown = value.__name__ if type(value) is type else repr(value)
+            shown = shown if len(shown) <= _LONGEST_ARGUMENT else shown[:_LONGEST_ARGUMENT] + "..."
+        yield printable(f"{name}={shown}", keep_newlines=False)
+
+
+def _call_as_json(call: CallRecord) -> dict[str, Any]:
+    return {
+        "tool": call.tool,
+        "args": jsonable(call.args),
+        "decision": call.decision,
+        "rule": call.rule,
+        "line": call.line,
+        "approved": call.approved,
+    }

@@ -1,0 +1,184 @@
+"""`camel-deep run`."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import logging
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from camel_deep.cli.approval import ask, open_keyboard
+from camel_deep.cli.exits import Exit, UsageError
+from camel_deep.cli.policies import load_policy
+from camel_deep.cli.report import Report
+from camel_deep.cli.streams import input_is_piped, read_piped_input
+from camel_deep.models import Model, ModelError
+from camel_deep.models.pair import open_pair
+from camel_deep.policy import Policy, PolicyError
+from camel_deep.runtime.result import RunResult
+from camel_deep.text import decode_source, read_source_text
+from camel_deep.tools.files import DiskBackend, WorkspaceError
+
+_MOST_PIPED_BYTES = 64_000_000
+_NO_TASK = "there is nothing to do.\nhelp: give a task in quotes, pipe one in, or name a plan with --plan"
+
+
+class _Workspace(DiskBackend):
+    """The folder, with the plan file among the host paths that the file tools protect."""
+
+    def __init__(self, root: str, state_dir: str | None, plan_file: str | None) -> None:
+        super().__init__(root, state_dir)
+        self._plan_files = [] if plan_file is None else [Path(plan_file).absolute()]
+
+    def state_dirs(self) -> list[Path]:
+        return [*super().state_dirs(), *self._plan_files]
+
+
+@dataclass(frozen=True)
+class _Job:
+    """All that a run needs, checked before anything is sent or changed."""
+
+    policy: Policy
+    workspace: DiskBackend
+    planner: Model
+    quarantine: Model
+    task: str
+    plan: str | None
+    inputs: dict[str, str]
+
+
+def run(options: argparse.Namespace, report: Report) -> Exit:
+    try:
+        job = _prepare(options, report)
+        if job.plan is not None:
+            report.plan(job.plan)
+        with _quiet_libraries(), open_keyboard(report.screen) as keyboard:
+            result = asyncio.run(_perform(job, report, keyboard))
+    except (ModelError, PolicyError, WorkspaceError) as error:
+        # Once a run has begun, it reports these in its result.
+        raise UsageError(str(error)) from None
+    return report.finished(result)
+
+
+@contextmanager
+def _quiet_libraries() -> Iterator[None]:
+    """The SDKs log tracebacks, and with them data, for failures that the run reports itself."""
+    if os.environ.get("CAMEL_DEEP_DEBUG"):
+        yield
+        return
+    logging.disable()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _prepare(options: argparse.Namespace, report: Report) -> _Job:
+    _check_options(options)
+    policy = load_policy(options.policy)
+    plan = None if options.plan is None else _read_plan(options.plan)
+    workspace = _Workspace(options.workspace, options.state_dir, options.plan)
+    task, inputs = _task_and_inputs(options.task, plan, report)
+    planner, quarantine = open_pair(
+        options.model, options.quarantine_model, options.base_url, report.screen.step
+    )
+    if plan is None:
+        planner.check()
+    if plan is None or _mentions(plan, r"(extract|query_ai_assistant)\s*\("):
+        quarantine.check()
+    return _Job(policy, workspace, planner, quarantine, task, plan, inputs)
+
+
+def _check_options(options: argparse.Namespace) -> None:
+    for name in ("policy", "plan", "workspace", "state_dir", "model", "quarantine_model", "base_url"):
+        # Usually an unset shell variable. An empty workspace must not mean the current folder.
+        if getattr(options, name) == "":
+            raise UsageError(f"--{name.replace('_', '-')} is empty.\nhelp: give it a value, or leave it out")
+    if options.policy is None:
+        # Never picked up from the folder unasked: whoever wrote the files there could have written it.
+        fix = "add" if os.path.isfile("policy.toml") else "write one with `camel-deep init`, then add"
+        raise UsageError(f"a run needs a policy.\nhelp: {fix} --policy policy.toml")
+    if options.task is not None and options.plan is not None:
+        raise UsageError("a task and --plan were both given.\nhelp: a plan runs with no planner, so give one")
+
+
+def _read_plan(file: str) -> str:
+    try:
+        return read_source_text(file)
+    except OSError as error:
+        raise UsageError(f"cannot read the plan {file}: {error.strerror}") from None
+    except ValueError as error:
+        raise UsageError(f"cannot read the plan {file}: {error}\nhelp: save it as UTF-8 text") from None
+
+
+def _task_and_inputs(task: str | None, plan: str | None, report: Report) -> tuple[str, dict[str, str]]:
+    if plan is not None:
+        # A plan with no use for it leaves the pipe alone, as `while read` loops and CI runners need.
+        wanted = _mentions(plan, r"stdin\b") and input_is_piped()
+        return "", {"stdin": _piped_text(report)} if wanted else {}
+    if task is not None:
+        task = _as_typed(task)
+        inputs = {"stdin": _piped_text(report)} if task.strip() and input_is_piped() else {}
+    else:
+        task, inputs = _piped_text(report) if input_is_piped() else "", {}
+    if not task.strip():
+        raise UsageError(_NO_TASK)
+    return task.strip(), inputs
+
+
+def _mentions(plan: str, pattern: str) -> bool:
+    code = re.sub(r"(?m)^[ \t]*#.*", "", plan)
+    return re.search(rf"\b{pattern}", code) is not None
+
+
+def _as_typed(argument: str) -> str:
+    """Undo what Python does to an argument that the locale cannot decode."""
+    try:
+        argument.encode()
+    except UnicodeEncodeError:
+        try:
+            return decode_source(os.fsencode(argument))
+        except ValueError as error:
+            raise UsageError(f"cannot read the task: {error}") from None
+    return argument
+
+
+def _piped_text(report: Report) -> str:
+    waiting = partial(report.screen.say, "Waiting", "for piped input. If there is none, add </dev/null")
+    try:
+        return decode_source(read_piped_input(_MOST_PIPED_BYTES, waiting))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read the piped input: {error}") from None
+
+
+async def _perform(job: _Job, report: Report, keyboard: int | None) -> RunResult:
+    shared: dict[str, Any] = {
+        "policy": job.policy,
+        "backend": job.workspace,
+        "quarantine_model": job.quarantine,
+        "inputs": job.inputs,
+        "state_dir": job.workspace.state_dir,
+        "on_ask": None if keyboard is None else partial(ask, report.screen, keyboard),
+        "on_event": report.event,
+    }
+    try:
+        if job.plan is not None:
+            from camel_deep.runtime.api import arun_plan
+
+            report.screen.waiting("Running the plan")
+            return await arun_plan(job.plan, **shared)
+        from camel_deep.runtime.loop import run_task
+
+        return await run_task(job.task, model=job.planner, **shared)
+    finally:
+        await job.planner.aclose()
+        await job.quarantine.aclose()

@@ -1,0 +1,1 @@
+"""A help desk agent for `adk run` and `adk web`."""
