@@ -1,0 +1,187 @@
+"""The alias analysis of calls: what a function may return, hold on to and change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from camel_deep.plan.effects import Effects
+from camel_deep.plan.flows import Flow, Place, Solver, advances, store, writes
+from camel_deep.plan.site import CONSTRUCTORS, Site
+from camel_deep.plan.values import Builtin, Does
+
+
+class Summary(NamedTuple):
+    """A library function, class or tool. With a `receiver`, a method."""
+
+    does: Does
+    receiver: Flow | None = None
+
+
+ANY_CLASS = Summary(Does.HOLDS | Does.KEEPS)
+
+
+def summarise(predefined: Any) -> Summary | None:
+    """Return the abstract object for a built-in or a module's member."""
+    if isinstance(predefined, type):
+        predefined = CONSTRUCTORS.get(predefined, predefined)
+    if isinstance(predefined, Builtin):
+        return Summary(predefined.does)
+    return Summary(Does.NOTHING) if isinstance(predefined, type) else None
+
+
+@dataclass(eq=False)
+class Procedure:
+    """A `def` or `lambda`."""
+
+    positional: list[str]
+    parameters: dict[str, Flow]
+    leftovers: Place | None
+    """Stands for `*args` and `**kwargs`."""
+    returns: Flow
+    effects: Effects
+    changed_parameters: set[str] = field(default_factory=set)
+    """Those whose change each call accounts for, so that one caller's list is not taken for another's."""
+
+
+class Argument(NamedTuple):
+    """One argument. `changed(regions)` adds a change of it to the effects of the calling statement."""
+
+    flow: Flow | None
+    changed: Callable[[Effects], None]
+
+
+class Call:
+    """One call, linked to each thing that it may call."""
+
+    def __init__(
+        self, solver: Solver, site: Site, effects: Effects, arguments: dict[int | str, Argument]
+    ) -> None:
+        self.solver = solver
+        self.site = site
+        self.arguments = arguments
+        self.loose: Flow | None = None
+        """Arguments whose position or name the source does not show."""
+        self.result = Flow(solver)
+        self.callee = Flow(solver)
+        self.callee.watch(self._link)
+        site.runs = Effects(solver.ledger)
+        self._other_writes = Effects(solver.ledger)
+        site.writes = Effects(solver.ledger, self._other_writes)
+        effects.parts += (site.runs, self._other_writes)
+        self._layers: list[Place] = []
+        self._callback: Call | None = None
+
+    def _link(self, thing: Any) -> None:
+        if type(thing) is Procedure:
+            self._link_procedure(thing)
+        elif type(thing) is Summary:
+            self.link_library(thing.does, Argument(thing.receiver, self._other_writes.parts.append))
+
+    def _change(self, argument: Argument) -> None:
+        regions = Effects(self.solver.ledger)
+        writes(argument.flow, regions)
+        self.site.writes.parts.append(regions)
+        argument.changed(regions)
+
+    def _link_procedure(self, procedure: Procedure) -> None:
+        self.result.take(procedure.returns)
+        self.site.runs.calls.append(procedure.effects)
+        unmatched = set(procedure.changed_parameters)
+        for key, argument in self.arguments.items():
+            name = (
+                procedure.positional[key] if isinstance(key, int) and key < len(procedure.positional) else key
+            )
+            if procedure.leftovers is not None:
+                procedure.leftovers.anywhere.take(argument.flow)
+            if isinstance(name, str) and name in procedure.parameters:
+                procedure.parameters[name].take(argument.flow)
+                if name in unmatched and (isinstance(key, int) or procedure.leftovers is None):
+                    unmatched.remove(name)
+                    self._change(argument)
+        for parameter in procedure.parameters.values():
+            parameter.take(self.loose)
+        if procedure.leftovers is not None:
+            procedure.leftovers.anywhere.take(self.loose)
+        for name in unmatched:
+            writes(procedure.parameters[name], self._other_writes)
+
+    def link_library(self, does: Does, receiver: Argument) -> None:
+        """Link a function that does what `does` says, and may call or advance whatever it is given."""
+        solver, site = self.solver, self.site
+        if not self._layers:
+            self._layers = solver.layers()
+            site.home = self._layers[0].home
+        layers = self._layers
+        self.result.add(layers[0])
+        given = solver.union(self.loose, *(argument.flow for argument in self.arguments.values()))
+        named = solver.union(
+            self.loose, *(arg.flow for key, arg in self.arguments.items() if type(key) is str)
+        )
+        everything = solver.union(given, receiver.flow)
+        inside = solver.inside(everything)
+        reachable = solver.union(everything, inside)
+        advances(reachable, site.runs)
+        if does & Does.CALLS:
+            self._call_back(reachable)
+        held = solver.union(inside if does & Does.HOLDS else None, given if does & Does.KEEPS else None)
+        if does & Does.HOLDS:
+            held = solver.union(held, named)
+        for place in layers if held is not None else ():
+            place.anywhere.take(held)
+        if does & Does.PICKS:
+            self.result.take(solver.union(given, solver.load(everything)))
+        if does & Does.MUTATES:
+            added = solver.inside(given) if does & Does.HOLDS else None
+            store(receiver.flow, solver.union(added, given if does & Does.KEEPS else named))
+            self._change(receiver)
+        if does & Does.DEFERS:
+            layers[0].defer(site.runs)
+            for place in layers[1:]:
+                place.advanced.calls.append(layers[0].advanced)
+        if does & Does.FILLS:
+            site.vm.fills = True
+            layers[0].fill(site.runs)
+        if does & Does.PRINTS:
+            site.runs.targets.append(site.vm.output)
+        if does & Does.NESTS:
+            for place in layers:
+                place.anywhere.add(layers[0])
+        if does & Does.PASSES and given is not None:
+            given.watch(self._pass)
+        if does & Does.MAKES_CLASS:
+            self.result.add(ANY_CLASS)
+
+    def _pass(self, thing: Any) -> None:
+        # An iterator needs no rule: advancing the result's place advances all that the call was given.
+        if type(thing) is not Place:
+            self.result.add(thing)
+
+    def _call_back(self, reachable: Flow | None) -> None:
+        """Assume that any function within reach is called on anything within reach."""
+        callback = self._callback or self._make_callback()
+        assert callback.loose is not None
+        callback.loose.take(reachable)
+        callback.callee.take(reachable)
+        for place in self._layers:
+            place.anywhere.take(callback.result)
+        if reachable is not None:
+            reachable.watch(self._may_copy)
+
+    def _may_copy(self, thing: Any) -> None:
+        for place in self._layers:
+            if type(thing) is Place:
+                thing.fills.watch(lambda _, place=place: place.fill(self.site.runs))  # type: ignore[misc]
+            else:
+                place.anywhere.add(thing)
+
+    def _make_callback(self) -> Call:
+        outer = self.site
+        site = outer.callback = Site(outer.vm, outer.source, outer.node, outer.runs)
+        site.callback = site
+        callback = self._callback = Call(self.solver, site, outer.runs, {})
+        callback._callback = callback
+        callback.loose = self.solver.flow(*self._layers[1:])
+        callback.loose.take(callback.result)
+        return callback

@@ -1,0 +1,127 @@
+"""What a stretch of a plan might change, whether or not it runs."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from camel_deep.labels import CLEAN, Label, join
+from camel_deep.plan.heap import Cell, Dict, Frame, Mutable, Record, Region, picked
+from camel_deep.plan.meter import Meter
+
+WHOLE = object()
+
+
+class NamedWrite(NamedTuple):
+    """A change to the very object that a variable names, as in `xs.append(1)` or `d["k"] = 1`."""
+
+    variable: int | Cell
+    key: Any
+    """The literal key or field that is assigned, or `WHOLE`."""
+    fallback: Effects
+    """The regions to label when the object is not known for sure."""
+    seen_by_callers: bool
+    """Whether each call of the enclosing function accounts for this write itself."""
+
+
+class _Flat(NamedTuple):
+    slots: tuple[int, ...]
+    cells: tuple[Cell, ...]
+    regions: frozenset[Region]
+    named: tuple[NamedWrite, ...]
+
+
+class Ledger:
+    """Remembers which effects were flattened, since a later plan can add to them."""
+
+    def __init__(self, meter: Meter) -> None:
+        self.meter = meter
+        self.flattened: list[Effects] = []
+
+    def reset(self) -> None:
+        """Forget every flattened form."""
+        for effects in self.flattened:
+            effects.flat = None
+            effects.idle = False
+        self.flattened.clear()
+
+
+class Effects:
+    """Variables and regions that might change. They come from the source alone, never from data."""
+
+    __slots__ = ("calls", "flat", "idle", "ledger", "parts", "targets")
+
+    def __init__(self, ledger: Ledger, *parts: Effects) -> None:
+        self.ledger = ledger
+        self.targets: list[int | Cell | Region | NamedWrite] = []
+        """An int is a slot of the current frame."""
+        self.parts = list(parts)
+        self.calls: list[Effects] = []
+        """Effects of code that runs in another frame."""
+        self.flat: _Flat | None = None
+        self.idle = False
+        """True once known to be empty, so that hot paths can skip `taint`."""
+
+    def taint(self, frame: Frame, label: Label) -> None:
+        """Record that data labelled `label` decided whether these changes happened."""
+        if self.idle or label is CLEAN:
+            return
+        slots, cells, regions, named = self.flat or self.flatten()
+        for slot in slots:
+            frame[slot] = picked(frame[slot], label)
+        for cell in cells:
+            cell.value = picked(cell.value, label)
+        for region in regions:
+            region.taint(label.computed)
+        for variable, key, fallback, _ in named:
+            target, reference = variable.value if isinstance(variable, Cell) else frame[variable]
+            if reference is not CLEAN:
+                fallback.taint(frame, label)
+            elif key is not WHOLE and isinstance(target, Dict | Record):
+                target.taint_entry(key, label)
+            elif isinstance(target, Mutable):
+                target.label = join(target.label, label.computed)
+
+    def flatten(self) -> _Flat:
+        """Collect the targets of all parts and calls."""
+        slots: dict[int, None] = {}
+        cells: dict[Cell, None] = {}
+        regions: set[Region] = set()
+        named: dict[NamedWrite, None] = {}
+        work = [(self, True)]
+        seen = set(work)
+        while work:
+            effects, own_frame = work.pop()
+            self.ledger.meter.check_clock()
+            further = [(part, own_frame) for part in effects.parts]
+            further += [(call, False) for call in effects.calls]
+            for target in effects.targets:
+                if isinstance(target, Region):
+                    regions.add(target)
+                elif isinstance(target, Cell):
+                    cells[target] = None
+                elif isinstance(target, int):
+                    if own_frame:
+                        slots[target] = None
+                elif own_frame or isinstance(target.variable, Cell):
+                    named[target] = None
+                elif not target.seen_by_callers:
+                    further.append((target.fallback, False))
+            for step in further:
+                if step not in seen:
+                    seen.add(step)
+                    work.append(step)
+        certain = []
+        for write in named:
+            if write.variable in slots or write.variable in cells:
+                regions |= write.fallback.regions()
+            else:
+                certain.append(write)
+        self.flat = _Flat(tuple(slots), tuple(cells), frozenset(regions), tuple(certain))
+        self.idle = not any(self.flat)
+        self.ledger.meter.reserve(64 * len(seen))
+        self.ledger.flattened.append(self)
+        return self.flat
+
+    def regions(self) -> frozenset[Region]:
+        """Return the regions among these effects."""
+        return (self.flat or self.flatten()).regions

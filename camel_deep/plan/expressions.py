@@ -1,0 +1,440 @@
+"""Compiles expressions to closures.
+
+Operators on small scalars, and plain look-ups, have a shortcut here. Each gives the label that the
+general code in `library` would give, and hands over to it for anything else.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from camel_deep.labels import CLEAN, Label, join
+from camel_deep.plan.effects import Effects
+from camel_deep.plan.heap import NONE, Dict, Frame, List, Record, Set, Value, picked
+from camel_deep.plan.library import formatting, mappings, operators, sets
+from camel_deep.plan.library.attributes import find_method, get_attribute
+from camel_deep.plan.library.subscripts import get_item
+from camel_deep.plan.plain import WORD
+from camel_deep.plan.site import Site, truth, type_name
+from camel_deep.plan.values import Bound
+from camel_deep.plan.variables import Eval, Variables
+
+Binary = Callable[[Value, Value], Value]
+
+_NUMBERS = frozenset({int, float})
+_SHORT = 1024
+"""A string below this length costs no more than a step."""
+
+
+class Expressions(Variables):
+    """Compiles the expressions that bind no names."""
+
+    def expression(self, node: ast.expr | None) -> Eval:
+        """Compile any expression."""
+        if node is None:
+            return lambda frame: NONE
+        return getattr(self, f"on_{type(node).__name__}")(node)  # type: ignore[no-any-return]
+
+    def on_Constant(self, node: ast.Constant) -> Eval:
+        value: Value = node.value, CLEAN
+        return lambda frame: value
+
+    def on_Name(self, node: ast.Name) -> Eval:
+        return self.load(node)
+
+    # Operators
+
+    def on_BinOp(self, node: ast.BinOp) -> Eval:
+        site, op = self.site(node), type(node.op)
+        left, right = self.expression(node.left), self.expression(node.right)
+        return self.arithmetic(op, left, right, lambda a, b: site.evaluate(operators.binary, op, a, b))
+
+    def arithmetic(self, op: type[ast.AST], left: Eval, right: Eval, general: Binary) -> Eval:
+        """Compile one operator, with `general` for all but small numbers and joined strings."""
+        vm, python, adds = self.vm, operators.ARITHMETIC[op][1], op is ast.Add
+        if op in (ast.Pow, ast.LShift):
+            return lambda frame: general(left(frame), right(frame))
+
+        def run(frame: Frame) -> Value:
+            a, first = left(frame)
+            b, second = right(frame)
+            if type(a) in _NUMBERS and type(b) in _NUMBERS:
+                try:
+                    result = python(a, b)
+                except (ArithmeticError, TypeError, ValueError):
+                    return general((a, first), (b, second))
+                if not -WORD < result < WORD:
+                    return general((a, first), (b, second))
+            elif adds and type(a) is str and type(b) is str:
+                if len(a) + len(b) > _SHORT:
+                    vm.reserve(len(a) + len(b))
+                result = a + b
+            else:
+                return general((a, first), (b, second))
+            if second is not CLEAN and second is not first:
+                first = join(first, second)
+            if vm.guarded:
+                vm.risk(first)
+            return result, first.computed
+
+        return run
+
+    def on_UnaryOp(self, node: ast.UnaryOp) -> Eval:
+        op, operand = type(node.op), self.expression(node.operand)
+        if op is ast.USub and isinstance(node.operand, ast.Constant) and type(node.operand.value) in _NUMBERS:
+            return self.on_Constant(ast.Constant(-node.operand.value))  # type: ignore[operator]
+        if op is not ast.Not:
+            site = self.site(node)
+            return lambda frame: site.evaluate(operators.unary, op, operand(frame))
+
+        def negate(frame: Frame) -> Value:
+            outcome, label = truth(operand(frame))
+            return not outcome, label.computed
+
+        return negate
+
+    def _comparison(self, site: Site, op: type[ast.AST], left: Eval, right: Eval) -> Eval:
+        vm, python = self.vm, operators.ORDERINGS.get(op)
+
+        def identity(frame: Frame) -> Value:
+            (a, first), (b, second) = left(frame), right(frame)
+            return (a is b) == (op is ast.Is), join(first, second).computed
+
+        def order(frame: Frame) -> Value:
+            a, first = left(frame)
+            b, second = right(frame)
+            kind = type(b)
+            if type(a) in _NUMBERS if kind in _NUMBERS else kind is str is type(a) and len(b) < _SHORT:
+                if second is not CLEAN and second is not first:
+                    first = join(first, second)
+                if vm.guarded:
+                    vm.risk(first)
+                return python(a, b), first.computed  # type: ignore[misc]
+            return site.evaluate(operators.compare, op, (a, first), (b, second))
+
+        if op in (ast.Is, ast.IsNot):
+            return identity
+        return (
+            order if python else lambda frame: site.evaluate(operators.compare, op, left(frame), right(frame))
+        )
+
+    def on_Compare(self, node: ast.Compare) -> Eval:
+        site, first = self.site(node), self.expression(node.left)
+        operands = [self.expression(operand) for operand in node.comparators]
+        if len(operands) == 1:
+            return self._comparison(site, type(node.ops[0]), first, operands[0])
+        # Each link reads its two operands from a list, in place of a frame.
+        links = [self._comparison(site, type(op), lambda two: two[0], lambda two: two[1]) for op in node.ops]
+        skippable, vm = self.aliases.together(node.comparators[1:]), self.vm
+
+        def run(frame: Frame) -> Value:
+            two = [first(frame), operands[0](frame)]
+            result = links[0](two)
+            saved = vm.enter()
+            try:
+                for link, operand in zip(links[1:], operands[1:], strict=True):
+                    vm.depend(result[1].selected)
+                    if not result[0]:
+                        break
+                    two = [two[1], operand(frame)]
+                    result = link(two)
+                return result[0], join(result[1], vm.local.computed)
+            finally:
+                skippable.taint(frame, vm.leave(saved))
+
+        return run
+
+    # Choices
+
+    def chosen_by(
+        self, label: Label, frame: Frame, chosen: Eval | None, effects: Effects, escapes: bool = False
+    ) -> Any:
+        """Run code, or none, that data labelled `label` chose from among code with these `effects`."""
+        vm = self.vm
+        saved = vm.enter()
+        vm.depend(label.selected)
+        try:
+            return None if chosen is None else chosen(frame)
+        finally:
+            vm.leave(saved, escapes)
+            effects.taint(frame, label)
+
+    def on_IfExp(self, node: ast.IfExp) -> Eval:
+        test, body, orelse = map(self.expression, (node.test, node.body, node.orelse))
+        effects = self.aliases.together((node.body, node.orelse))
+
+        def run(frame: Frame) -> Value:
+            outcome, label = truth(test(frame))
+            if label is CLEAN:
+                return body(frame) if outcome else orelse(frame)
+            return picked(self.chosen_by(label, frame, body if outcome else orelse, effects), label)
+
+        return run
+
+    def on_BoolOp(self, node: ast.BoolOp) -> Eval:
+        first, *others = map(self.expression, node.values)
+        vm, stops_on = self.vm, isinstance(node.op, ast.Or)
+        steps = list(zip(others, self.aliases.tails(node.values[1:]), strict=True))
+
+        def run(frame: Frame) -> Value:
+            value = first(frame)
+            pc, local, decided = vm.pc, vm.local, CLEAN
+            try:
+                for operand, rest in steps:
+                    outcome, label = value if type(value[0]) is bool else truth(value)
+                    if label is not CLEAN:
+                        decided = label if decided is CLEAN else join(decided, label)
+                        if not rest.idle:
+                            rest.taint(frame, label)
+                        if outcome is not stops_on or vm.guarded:
+                            vm.depend(label.selected)
+                    if outcome is stops_on:
+                        break
+                    value = operand(frame)
+            finally:
+                if not vm.guarded:
+                    vm.pc, vm.local = pc, local
+            return value if decided is value[1] else picked(value, decided)
+
+        return run
+
+    # Look-ups
+
+    def on_Attribute(self, node: ast.Attribute) -> Eval:
+        return self.attribute(node, self.expression(node.value))
+
+    def attribute(self, node: ast.Attribute, owner: Eval) -> Eval:
+        """Compile reading an attribute of what `owner` gives."""
+        site, vm, name = self.site(node), self.vm, node.attr
+
+        def run(frame: Frame) -> Value:
+            source = value, label = owner(frame)
+            kind = type(value)
+            if vm.guarded:
+                vm.risk(label)
+            if kind is Record:
+                if name in value.items:
+                    item, own = picked(value.get(name), value.shape())
+                    return item, label if own is CLEAN else join(own, label)
+            elif kind in _WITHOUT_FIELDS and (method := find_method(value, name)):
+                return Bound(method, source), label
+            return site.evaluate(get_attribute, source, name)
+
+        return run
+
+    def on_Subscript(self, node: ast.Subscript) -> Eval:
+        return self.subscript(node, self.expression(node.value), self.expression(node.slice))
+
+    def subscript(self, node: ast.Subscript, container: Eval, index: Eval) -> Eval:
+        """Compile reading an element."""
+        site, vm = self.site(node), self.vm
+
+        def run(frame: Frame) -> Value:
+            value, label = container(frame)
+            key, chooser = index(frame)
+            kind = type(value)
+            if vm.guarded or (vm.fills and (label is not CLEAN or chooser is not CLEAN) and site.may_run()):
+                return site.evaluate(get_item, (value, label), (key, chooser))
+            if (
+                kind is Dict
+                and (len(key) < _SHORT if type(key) is str else type(key) is int)
+                and key in value.items
+            ):
+                item = value.items[key]
+                own = value.labels.get(key, CLEAN) if value.labels else CLEAN
+                shape = value.label if value.mark.next is None else value.shape()
+            elif kind is List and type(key) is int and -len(value.items) <= key < len(value.items):
+                item, own = value.items[key]
+                shape = value.label if value.mark.next is None else value.shape()
+            elif kind is tuple and type(key) is int and -len(value) <= key < len(value):
+                (item, own), shape = value[key], CLEAN
+            else:
+                return site.evaluate(get_item, (value, label), (key, chooser))
+            if own is not CLEAN and own is not label:
+                label = join(label, own)
+            if chooser is not shape:
+                shape = join(shape, chooser)
+            return item, label if shape is CLEAN else join(label, shape.selected)
+
+        return run
+
+    def on_Slice(self, node: ast.Slice) -> Eval:
+        site, bounds = (
+            self.site(node),
+            [self.expression(part) for part in (node.lower, node.upper, node.step)],
+        )
+        return lambda frame: site.evaluate(_slice, [bound(frame) for bound in bounds])
+
+    # Displays
+
+    def elements(self, nodes: list[ast.expr]) -> Callable[[Frame], tuple[list[Value], Label]]:
+        """Compile a row of values. Also gives what decided how many the `*` operands have."""
+        parts = [self.expression(node.value if isinstance(node, ast.Starred) else node) for node in nodes]
+        stars = [self.site(node) if isinstance(node, ast.Starred) else None for node in nodes]
+        if not any(stars):
+            return lambda frame: ([part(frame) for part in parts], CLEAN)
+
+        def run(frame: Frame) -> tuple[list[Value], Label]:
+            values, shape = [], CLEAN
+            for part, star in zip(parts, stars, strict=True):
+                if star is None:
+                    values.append(part(frame))
+                else:
+                    items, decided = star.perform(Site.items, part(frame))
+                    values += items
+                    shape = join(shape, decided)
+            return values, shape if len(parts) == 1 else shape.computed
+
+        return run
+
+    def on_List(self, node: ast.List) -> Eval:
+        elements, region = self.elements(node.elts), self.site(node).home.containers
+        return lambda frame: (List(region, *elements(frame)), CLEAN)
+
+    def on_Tuple(self, node: ast.Tuple) -> Eval:
+        if len(node.elts) == 2 and ast.Starred not in map(type, node.elts):
+            first, second = map(self.expression, node.elts)
+            return lambda frame: ((first(frame), second(frame)), CLEAN)
+        elements = self.elements(node.elts)
+
+        def run(frame: Frame) -> Value:
+            values, shape = elements(frame)
+            return tuple(values), shape
+
+        return run
+
+    def on_Set(self, node: ast.Set) -> Eval:
+        site, elements = self.site(node), self.elements(node.elts)
+        return lambda frame: site.perform(make_set, *elements(frame))[0]
+
+    def on_Dict(self, node: ast.Dict) -> Eval:
+        site, values = self.site(node), [self.expression(value) for value in node.values]
+        if all(isinstance(key, ast.Constant) for key in node.keys):
+            region, entries = (
+                site.home.containers,
+                [*zip([key.value for key in node.keys], values, strict=True)],
+            )  # type: ignore[union-attr]
+
+            def literal(frame: Frame) -> Value:
+                found = [(key, value(frame)) for key, value in entries]
+                made = Dict(region, {}, dict)
+                for key, item in found:
+                    made.put(key, item)
+                return made, CLEAN
+
+            return literal
+        pairs = [(key and self.expression(key), value) for key, value in zip(node.keys, values, strict=True)]
+        return lambda frame: site.perform(
+            make_dict, [(key and key(frame), value(frame)) for key, value in pairs]
+        )[0]
+
+    # Text
+
+    def on_JoinedStr(self, node: ast.JoinedStr) -> Eval:
+        parts, vm = [self.expression(part) for part in node.values], self.vm
+
+        def run(frame: Frame) -> Value:
+            pieces, label, size = [], CLEAN, 0
+            for part in parts:
+                text, own = part(frame)
+                pieces.append(text)
+                size += len(text)
+                if own is not CLEAN:
+                    label = join(label, own)
+            if size > _SHORT:
+                vm.reserve(size)
+            return "".join(pieces), label.computed
+
+        return run
+
+    def on_FormattedValue(self, node: ast.FormattedValue) -> Eval:
+        site, vm, source = self.site(node), self.vm, self.expression(node.value)
+        convert = formatting.CONVERSIONS[chr(node.conversion)] if node.conversion > 0 else None
+        spec = self.expression(node.format_spec or ast.Constant(""))
+        bare = convert is None and node.format_spec is None
+
+        def run(frame: Frame) -> Value:
+            value = source(frame)
+            if bare and not vm.guarded:
+                if type(value[0]) is str:
+                    return value
+                if type(value[0]) is int and -WORD < value[0] < WORD:
+                    return str(value[0]), value[1]
+            return site.evaluate(_format_field, value, convert, spec(frame))
+
+        return run
+
+    # Calls
+
+    def on_Call(self, node: ast.Call) -> Eval:
+        site, callee, positional = self.site(node), self.expression(node.func), self.elements(node.args)
+        named = [(keyword.arg, self.expression(keyword.value)) for keyword in node.keywords]
+        spreads = any(name is None for name, _ in named)
+
+        def run(frame: Frame) -> Value:
+            function = callee(frame)
+            args, spread = positional(frame)
+            if not spreads:
+                return site.call(
+                    function, args, {name: value(frame) for name, value in named} if named else {}, spread
+                )  # type: ignore[misc]
+            kwargs, decided = site.perform(_keywords, [(name, value(frame)) for name, value in named])
+            return site.call(function, args, kwargs, join(spread, decided))
+
+        return run
+
+
+_WITHOUT_FIELDS = frozenset({str, List, Dict, Set})
+
+
+def _slice(site: Site, bounds: list[Value]) -> Value:
+    return site.computed(slice(*site.plain_each(bounds)))
+
+
+def _format_field(site: Site, value: Value, convert: Callable[[Any], str] | None, spec: Value) -> Value:
+    plain, text = site.plain_each((value, spec))
+    return site.computed(formatting.format_plain(site.vm, convert(plain) if convert else plain, text))
+
+
+def make_set(site: Site, items: list[Value], shape: Label) -> Value:
+    """Return a set of `items`, whose number `shape` decided."""
+    site.vm.depend(shape)
+    return mappings.finish(site, sets.collect(site, items))
+
+
+def make_dict(site: Site, pairs: list[tuple[Value | None, Value]], shape: Label = CLEAN) -> Value:
+    """Return a dict of `pairs`. A pair with no key is a `**` operand."""
+    site.vm.depend(shape)
+    made = Dict(site.home.containers, {}, dict)
+    for key, value in pairs:
+        if key is not None:
+            mappings.insert(site, made, key, value)
+        else:
+            mappings.build(site, made, _mapping(site, value), {})
+    return mappings.finish(site, made)
+
+
+def _mapping(site: Site, operand: Value) -> Value:
+    if not isinstance(site.look(operand), Dict):
+        raise TypeError(f"'{type_name(operand[0])}' object is not a mapping")
+    return operand
+
+
+def _keywords(site: Site, given: list[tuple[str | None, Value]]) -> dict[str, Value]:
+    kwargs: dict[str, Value] = {}
+    for name, value in given:
+        entries = [(name, value)]
+        if name is None:
+            source = _mapping(site, value)[0]
+            site.vm.depend(join(join(value[1], source.extent()), source.key_label))
+            site.vm.spend(len(source.items))
+            entries = [(key, mappings.entry_of(value, key)) for key in source.items]
+        for key, item in entries:
+            if not isinstance(key, str):
+                raise TypeError("keywords must be strings")
+            if key in kwargs:
+                raise TypeError(f"got multiple values for keyword argument '{key}'")
+            kwargs[key] = item
+    return kwargs

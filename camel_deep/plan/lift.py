@@ -1,0 +1,256 @@
+"""Turns plain Python into a plan's values. It copies, and admits only listed types."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import datetime
+from collections import Counter, OrderedDict, deque
+from collections.abc import Iterable, Iterator, Mapping, MappingView
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from camel_deep.labels import CLEAN, Label, Labeled, Origin, Part, Shaped, join
+from camel_deep.plan.heap import Deque, Dict, Home, Keyed, List, Record, Set, Value
+from camel_deep.plan.machine import Machine
+from camel_deep.plan.plain import SMALL, WORD, ShownRecord
+from camel_deep.plan.values import Row
+
+_BITS_PER_DIGIT = 3.33
+_AS_THEY_ARE = SMALL | {str, int}
+_NO_HOME = Home()
+"""For the frozensets inside keys, which never change."""
+
+
+def check_decimal(vm: Machine, number: Decimal) -> None:
+    """Refuse a Decimal that would be a huge integer or a huge string."""
+    if number.is_finite():
+        _, digits, exponent = number.as_tuple()
+        vm.check_bits((len(digits) + abs(int(exponent))) * _BITS_PER_DIGIT)
+
+
+class Lifter:
+    """Lifts the results of Python's own functions."""
+
+    __slots__ = ("vm",)
+
+    def __init__(self, vm: Machine) -> None:
+        self.vm = vm
+
+    def lift(self, plain: Any, home: Home, depth: int = 0) -> Value:
+        """Copy `plain`. The label is only what marks inside it add."""
+        kind = type(plain)
+        if kind in SMALL or (kind is int and -WORD < plain < WORD):
+            return plain, CLEAN
+        vm = self.vm
+        if kind is str or kind is bytes:
+            if len(plain) > 1024:
+                vm.reserve(len(plain))
+            return plain, CLEAN
+        if depth > vm.limits.nesting:
+            raise vm.too_nested()
+        if kind is dict:
+            return self._dict(plain, dict, home, depth), CLEAN
+        if kind is list:
+            return List(home.containers, self._each(plain, home, depth)), CLEAN
+        if kind is tuple:
+            return tuple(self._each(plain, home, depth)), CLEAN
+        if kind is int:
+            vm.check_bits(plain.bit_length())
+            return plain, CLEAN
+        if kind is Decimal:
+            check_decimal(vm, plain)
+            return plain, CLEAN
+        return self._other(plain, home, depth)
+
+    def _each(self, items: Iterable[Any], home: Home, depth: int) -> list[Value]:
+        vm, inner, lifted = self.vm, home.inner, []
+        depth += 1
+        for item in items:
+            vm.fuel -= 1
+            if vm.fuel < 0:
+                vm.refuel()
+            kind = type(item)
+            if kind is dict and depth <= vm.limits.nesting:
+                lifted.append((self._dict(item, dict, inner, depth), CLEAN))
+            elif (kind is str and len(item) <= 1024) or (kind is int and -WORD < item < WORD):
+                lifted.append((item, CLEAN))
+            else:
+                lifted.append(self.lift(item, inner, depth))
+        return lifted
+
+    def _dict(self, plain: Mapping[Any, Any], kind: type, home: Home, depth: int) -> Dict:
+        if len(plain) <= 32:
+            for key, item in plain.items():
+                held = type(item)
+                if type(key) is not str or held not in _AS_THEY_ARE or (held is int and abs(item) > WORD):
+                    break
+            else:
+                return Dict(home.containers, dict(plain), kind)
+        return self._fill(Dict(home.containers, {}, kind), plain, home, depth)
+
+    def _fill(self, target: Any, plain: Mapping[Any, Any], home: Home, depth: int) -> Any:
+        for key, item in zip(plain, self._each(plain.values(), home, depth), strict=True):
+            target.put(key if type(key) is str else self._key(key, depth), item)
+        return target
+
+    def _set(self, plain: Iterable[Any], kind: type, home: Home, depth: int) -> Set:
+        result = Set(home.containers, {}, kind)
+        for key in plain:
+            self.vm.spend(1)
+            result.items[self._key(key, depth)] = None
+        return result
+
+    def _key(self, key: Any, depth: int) -> Any:
+        return key
+
+    def _other(self, plain: Any, home: Home, depth: int) -> Value:
+        if isinstance(plain, ShownRecord):
+            return self._record(plain.kind, plain.fields, None, home, depth), CLEAN
+        if isinstance(plain, BaseModel):
+            return self._record(type(plain), dict(plain), None, home, depth), CLEAN
+        if isinstance(plain, dict):
+            kind = type(plain) if type(plain) in (Counter, OrderedDict) else dict
+            return self._dict(plain, kind, home, depth), CLEAN
+        if isinstance(plain, set | frozenset):
+            return self._set(plain, set if isinstance(plain, set) else frozenset, home, depth), CLEAN
+        if isinstance(plain, deque):
+            return Deque(home.containers, deque(self._each(plain, home, depth), plain.maxlen)), CLEAN
+        if isinstance(plain, tuple) and not isinstance(plain, Enum):
+            row = Row(self._each(plain, home, depth))
+            row.kind = type(plain)
+            return (row if hasattr(plain, "_fields") else tuple(row)), CLEAN
+        if isinstance(plain, MappingView):
+            return List(home.containers, self._each(plain, home, depth)), CLEAN  # type: ignore[arg-type]
+        return plain, CLEAN
+
+    def _record(self, kind: type, fields: Mapping[str, Any], original: Any, home: Home, depth: int) -> Record:
+        record = Record(home.containers, {}, kind)
+        record.original = original
+        self._fill(record, fields, home, depth)
+        return record
+
+
+def lift_key(vm: Machine, key: Any, label: Label) -> Value:
+    """Return a dict's key or a set's member as a value."""
+    if type(key) is str or not isinstance(key, tuple | frozenset):
+        return key, label
+    return Lifter(vm).lift(key, _NO_HOME)[0], label
+
+
+class Importer(Lifter):
+    """Lifts what the host hands over. No object of the host's gets through, only its data."""
+
+    __slots__ = ("origin",)
+
+    def __init__(self, vm: Machine, origin: Origin) -> None:
+        self.vm = vm
+        self.origin = origin
+
+    def _received(self, value: Value, label: Label) -> Value:
+        self.vm.received = join(self.vm.received, label)
+        return value[0], join(label, value[1])
+
+    def _key(self, key: Any, depth: int) -> Any:
+        if depth > self.vm.limits.nesting:
+            raise self.vm.too_nested()
+        if isinstance(key, tuple | frozenset) and not isinstance(key, Enum):
+            self.vm.spend(len(key))
+            parts = [self._key(part, depth + 1) for part in key]
+            return tuple(parts) if isinstance(key, tuple) else frozenset(parts)
+        value, label = self.lift(key, _NO_HOME, depth)
+        if label is not CLEAN or isinstance(value, List | Keyed):
+            raise TypeError(f"a {type(key).__name__} cannot be a key or a set's member in a tool's result")
+        return value
+
+    def _other(self, plain: Any, home: Home, depth: int) -> Value:
+        kind = type(plain)
+        if kind is Part:
+            return self._received(self.lift(plain.value, home, depth), plain.label)
+        if kind is Shaped:
+            return self._shaped(plain, home, depth)
+        if kind is Labeled:
+            origin = self.origin._replace(trusted=False, classes=plain.classes, readers=plain.readers)
+            return self._received(self.lift(plain.value, home, depth + 1), Label.of(origin))
+        if isinstance(plain, Enum) or kind is range:
+            return plain, CLEAN
+        if isinstance(plain, BaseModel) or (dataclasses.is_dataclass(plain) and not isinstance(plain, type)):
+            return self._record(kind, _public(_fields(plain)), copy.copy(plain), home, depth), CLEAN
+        if isinstance(plain, tuple) and hasattr(plain, "_fields"):
+            row = Row(self._each(plain, home, depth))
+            row.kind = row_class(kind.__name__, tuple(plain._fields))
+            return row, CLEAN
+        if kind is set or kind is frozenset:
+            # Sorted, since the host's order changes from one process to the next.
+            return self._set(sorted(plain, key=repr), kind, home, depth), CLEAN
+        return self.lift(self._ordinary(plain), home, depth + 1)
+
+    def _ordinary(self, plain: Any) -> Any:
+        """Return the built-in equal of a subclass or a near relative."""
+        if isinstance(plain, str):
+            return str.__str__(plain)
+        for base in (int, float, bytes, Decimal, tuple, set, frozenset):
+            if isinstance(plain, base):
+                return base(plain)
+        if isinstance(plain, bytearray):
+            return bytes(plain)
+        if isinstance(plain, Mapping):
+            return dict(plain)
+        if isinstance(plain, list | deque | MappingView):
+            return list(plain)  # type: ignore[arg-type]
+        for moment in (datetime.datetime, datetime.date):
+            if isinstance(plain, moment):
+                return moment.fromisoformat(moment.isoformat(plain))  # type: ignore[arg-type]
+        if isinstance(plain, UUID | PurePath) or type(plain).__module__.startswith(_TEXTUAL_MODULES):
+            return str(plain)
+        hint = (
+            "list(...) of it"
+            if isinstance(plain, Iterator)
+            else "plain data, a dataclass or a pydantic model"
+        )
+        raise TypeError(f"{self.origin.tool} gave a {type(plain).__name__}: have it return {hint}")
+
+    def _shaped(self, shaped: Shaped, home: Home, depth: int) -> Value:
+        self.vm.received = join(self.vm.received, shaped.label)
+        if shaped.record is not None:
+            return self._record(shaped.record, _public(shaped.value), None, home, depth), CLEAN
+        if isinstance(shaped.value, dict):
+            entries = self._fill(Dict(home.containers, {}, dict), shaped.value, home, depth)
+            entries.presence = entries.key_label = shaped.label
+            return entries, CLEAN
+        items = self._each(shaped.value, home, depth)
+        if isinstance(shaped.value, tuple):
+            return tuple(items), shaped.label
+        return List(home.containers, items, shaped.label), CLEAN
+
+
+_TEXTUAL_MODULES = ("pydantic.networks", "pydantic_core", "ipaddress")
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    if isinstance(record, BaseModel):
+        return dict(BaseModel.__iter__(record))
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def _public(fields: Mapping[str, Any]) -> dict[str, Any]:
+    def secret(item: Any) -> bool:
+        return hasattr(type(item.value if type(item) is Part else item), "get_secret_value")
+
+    return {name: item for name, item in fields.items() if not name.startswith("_") and not secret(item)}
+
+
+def row_class(name: str, fields: tuple[str, ...]) -> Any:
+    """Make the class of a named tuple, without the `eval` that `namedtuple` uses."""
+
+    def show(row: tuple[Any, ...]) -> str:
+        return f"{name}({', '.join(f'{field}={item!r}' for field, item in zip(fields, row, strict=True))})"
+
+    return type(
+        name, (tuple,), {"__slots__": (), "__module__": "__main__", "_fields": fields, "__repr__": show}
+    )

@@ -1,0 +1,204 @@
+"""Counts a run's steps, time and memory against its limits."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from time import monotonic
+
+from camel_deep.limits import Limits
+from camel_deep.plan.host import Halt
+
+_STEPS_BETWEEN_CHECKS = 256
+_MOST_BYTES_PER_STEP = 2048
+_LONG_WAIT_SECONDS = 0.05
+_DEPTH_THAT_NEEDS_ROOM = 16
+_HOST_FRAMES_PER_LEVEL = 20
+_MOST_EXTRA_HOST_FRAMES = 20_000
+
+
+class Fatal(Halt):
+    """An error that ends the plan, which cannot catch it."""
+
+    def __init__(self, kind: str, message: str, quotes_data: bool = False) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.quotes_data = quotes_data
+
+
+class LimitError(Fatal):
+    """A limit was reached."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("LimitError", message)
+
+
+class _StackRoom:
+    """Raises Python's process-wide recursion limit while any plan recurses deeply."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._original = 0
+
+    def acquire(self, frames: int) -> None:
+        with self._lock:
+            if not self._users:
+                self._original = sys.getrecursionlimit()
+            self._users += 1
+            sys.setrecursionlimit(max(sys.getrecursionlimit(), self._original + frames))
+
+    def release(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                sys.setrecursionlimit(self._original)
+
+
+_STACK_ROOM = _StackRoom()
+
+
+class Meter:
+    """Hot paths do `fuel -= n` and call `refuel()` below zero, where every limit is checked."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.memory_bytes = limits.memory_mb << 20
+        self.fuel = self._granted = min(_STEPS_BETWEEN_CHECKS, limits.steps)
+        self.depth = 0
+        self.safe_depth = min(_DEPTH_THAT_NEEDS_ROOM, limits.recursion)
+        self._has_stack_room = False
+        self._steps = 0
+        self._tool_calls = 0
+        self._output_bytes = 0
+        self._seconds_left = float(limits.seconds)
+        self._deadline = 0.0
+        self._allocated = 0
+        self._next_measurement = self.memory_bytes // 32
+        self._resident_base: int | None = None
+        self._grown = 0
+
+    def exceeded(self, name: str, what: str) -> LimitError:
+        """Describe the limit called `name` in the policy."""
+        value = getattr(self.limits, name)
+        return LimitError(f"{what} (limits.{name} = {value}). Do less, or raise the limit in the policy.")
+
+    def start(self) -> None:
+        """Start the clock for one plan."""
+        self._deadline = monotonic() + self._seconds_left
+        self._resident_base = None
+
+    def stop(self) -> None:
+        """Stop the clock, and give back the stack."""
+        self._seconds_left = self._deadline - monotonic()
+        self.depth = 0
+        self.safe_depth = min(_DEPTH_THAT_NEEDS_ROOM, self.limits.recursion)
+        if self._has_stack_room:
+            self._has_stack_room = False
+            _STACK_ROOM.release()
+
+    def waited(self, seconds: float) -> None:
+        """Leave out time that the host spent, and what it allocated meanwhile, such as a model."""
+        self._deadline += seconds
+        if seconds > _LONG_WAIT_SECONDS and self._resident_base is not None:
+            self._resident_base = _resident_bytes() - self._grown
+
+    def spend(self, steps: int) -> None:
+        """Count steps."""
+        self.fuel -= steps
+        if self.fuel < 0:
+            self.refuel()
+
+    def refuel(self) -> None:
+        """Check the limits, and grant the next few steps."""
+        spent = self._granted - self.fuel
+        self._steps += spent
+        self.fuel = self._granted = max(0, min(_STEPS_BETWEEN_CHECKS, self.limits.steps - self._steps))
+        if self._steps > self.limits.steps:
+            raise self.exceeded("steps", "the plan took too many steps")
+        self._allocated += spent * _MOST_BYTES_PER_STEP
+        self.check_clock()
+        self.reserve(0)
+
+    def check_clock(self) -> None:
+        """Stop the run if its time is up."""
+        if monotonic() > self._deadline:
+            raise self.out_of_time()
+
+    def out_of_time(self) -> LimitError:
+        """Describe the time limit."""
+        return self.exceeded("seconds", "the plan ran for too long")
+
+    def seconds_left(self) -> float:
+        """Return how long one operation may still take."""
+        self.check_clock()
+        return max(0.001, self._deadline - monotonic())
+
+    def expect_work(self, operations: int) -> None:
+        """Refuse one uninterruptible operation that would outlast the run, at a nanosecond apiece."""
+        if operations > 1_000_000 and operations > self.seconds_left() * 1e9:
+            raise self.exceeded("seconds", "one operation would take too long")
+
+    def reserve(self, size: int) -> None:
+        """Make sure that `size` more bytes fit.
+
+        Allocations only say when to look. What counts is how much the process has grown, so
+        garbage costs nothing and temporaries cannot hide.
+        """
+        if size > self.memory_bytes:
+            raise self.out_of_memory()
+        self._allocated += max(size, 0)
+        if self._allocated < self._next_measurement:
+            return
+        self._next_measurement = self._allocated + self.memory_bytes // 32
+        if self._resident_base is None:
+            self._resident_base = _resident_bytes() - self._grown
+        self._grown = max(0, _resident_bytes() - self._resident_base)
+        if min(self._grown + size, self._allocated) > self.memory_bytes:
+            raise self.out_of_memory()
+        self.check_clock()
+
+    def out_of_memory(self) -> LimitError:
+        """Describe the memory limit."""
+        return self.exceeded("memory_mb", "the plan needs too much memory")
+
+    def check_bits(self, bits: float) -> None:
+        """Refuse a number of this size."""
+        if bits > self.limits.integer_bits:
+            raise self.exceeded("integer_bits", "a number is too large")
+
+    def too_nested(self) -> LimitError:
+        """Describe the nesting limit."""
+        return self.exceeded("nesting", "a value is nested too deeply or contains itself")
+
+    def deepen(self) -> None:
+        """Handle `depth` passing `safe_depth`."""
+        if self.depth > self.limits.recursion:
+            raise self.too_deep()
+        self.safe_depth = self.limits.recursion
+        if not self._has_stack_room:
+            self._has_stack_room = True
+            _STACK_ROOM.acquire(min(self.limits.recursion * _HOST_FRAMES_PER_LEVEL, _MOST_EXTRA_HOST_FRAMES))
+
+    def too_deep(self) -> LimitError:
+        """Describe the recursion limit."""
+        return self.exceeded("recursion", "calls or iterators are nested too deeply")
+
+    def count_tool_call(self) -> None:
+        """Count one call of a host function."""
+        self._tool_calls += 1
+        if self._tool_calls > self.limits.tool_calls:
+            raise self.exceeded("tool_calls", "the plan made too many tool calls")
+
+    def count_output(self, size: int) -> None:
+        """Count bytes of the answer."""
+        self._output_bytes += size
+        if self._output_bytes > self.limits.output_bytes:
+            raise self.exceeded("output_bytes", "the answer is too long")
+
+
+def _resident_bytes() -> int:
+    # Small plans never get here, and so never pay for the import.
+    import psutil
+
+    return int(psutil.Process().memory_info().rss)

@@ -1,0 +1,78 @@
+"""Which values are types. A string never is: `typing` and pydantic would evaluate it as code."""
+
+from __future__ import annotations
+
+import types
+import typing
+from collections import abc
+from enum import Enum
+from typing import Any
+
+_MOST_CHARACTERS = 20_000
+_ALIASES = (types.GenericAlias, types.UnionType)
+
+GENERICS: dict[str, Any] = {
+    name: getattr(typing, name)
+    for name in (
+        *("Any", "Optional", "Union", "Literal", "Annotated", "List", "Dict", "Set", "FrozenSet", "Tuple"),
+        *("Sequence", "Mapping", "Iterable", "Iterator", "Callable", "DefaultDict", "Type"),
+    )
+}
+_FORMS = {id(form) for form in GENERICS.values()}
+_SUBSCRIPTABLE = {list, dict, set, frozenset, tuple, abc.Sequence, abc.Mapping}
+
+
+def is_type(value: Any) -> bool:
+    """Say whether `value` is a class or a generic such as `list[str]`."""
+    return (
+        isinstance(value, (type, *_ALIASES))
+        or id(value) in _FORMS
+        or (type(value).__module__ == "typing" and typing.get_origin(value) is not None)
+    )
+
+
+def require_type(value: Any) -> Any:
+    """Return `value` if it can be an annotation."""
+    if value is None or is_type(value):
+        return value
+    raise TypeError(f"expected a type such as str or list[int], not a {type(value).__name__}")
+
+
+def parameterize(generic: Any, index: Any) -> Any:
+    """Return `generic[index]`."""
+    arguments = index if isinstance(index, tuple) else (index,)
+    if generic is typing.Literal:
+        if not all(item is None or isinstance(item, str | int | float | Enum) for item in arguments):
+            raise TypeError("Literal takes strings, numbers, booleans, enum members or None")
+    elif generic is typing.Annotated:
+        require_type(arguments[0])
+    elif id(generic) in _FORMS or generic in _SUBSCRIPTABLE:
+        for item in arguments:
+            if item is not Ellipsis:
+                require_type(item)
+    else:
+        raise TypeError(f"type {generic!r} is not subscriptable")
+    return _bounded(generic[index])
+
+
+def union(left: Any, right: Any) -> Any:
+    """Return `left | right`."""
+    return _bounded(require_type(left) | require_type(right))
+
+
+def _bounded(form: Any) -> Any:
+    # Doubling a type in a loop would make one that takes for ever to hash or print.
+    if len(repr(form)) > _MOST_CHARACTERS:
+        raise TypeError("this type is too large")
+    return form
+
+
+def has_choice(annotation: Any, seen: frozenset[type] = frozenset()) -> bool:
+    """Say whether validation picks among several types, so that one part can change another."""
+    arguments = [item for item in typing.get_args(annotation) if item is not type(None)]
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType) and len(arguments) > 1:
+        return True
+    if isinstance(annotation, type) and annotation not in seen:
+        arguments += {field.annotation for field in getattr(annotation, "model_fields", {}).values()}
+        seen |= {annotation}
+    return any(has_choice(item, seen) for item in arguments if is_type(item))
