@@ -100,18 +100,20 @@ def _uncovered(run: ToolRun, sources: Sources, path: str, subject: str, deciding
             continue
         gaps, fixes = [], []
         if label.trust < deciding.trust:
-            gaps.append("is trusted, but untrusted data decided this call or its path")
+            gaps.append("is trusted")
             fixes.append("is not trusted")
         if missing := ", ".join(sorted(deciding.classes - label.classes)):
-            gaps.append(f"is not labelled {missing}, but such data decided this call or its path")
+            gaps.append(f"is not labelled {missing}")
             fixes.append(f"is labelled {missing}")
         if not Label.make(Trust.TRUSTED, (), label.readers).covers(
             Label.make(Trust.TRUSTED, (), deciding.readers)
         ):
-            gaps.append("has more readers than the data that decided this call or its path")
+            gaps.append("has more readers")
             fixes.append("has no more readers than that data")
         seen_by = "" if tool == "read_file" else f" for {tool}"
-        problem = f"under the sources{seen_by}, {subject} {', and '.join(gaps)}"
+        problem = (
+            f"{subject} {' and '.join(gaps)}{seen_by}, unlike the data that decided this call or its path"
+        )
         fix = (
             f"write to a path whose [[source]] {' and '.join(fixes)}, "
             "or make the call in every case and to a fixed path"
