@@ -113,7 +113,7 @@ class Report:
             return
         record = {"run": run, "status": status, "output": output, "error": error}
         # ASCII only, so it is the same in every locale and harmless on a terminal.
-        text = json.dumps(record | {"calls": [_call_as_json(call) for call in calls]}, allow_nan=False)
+        text = json.dumps(jsonable(record | {"calls": list(map(_call_as_json, calls))}), allow_nan=False)
         self._answered = True
         self.out.write(text + "\n")
 
@@ -139,7 +139,7 @@ def _briefly(call: CallRecord) -> Iterator[str]:
 def _call_as_json(call: CallRecord) -> dict[str, Any]:
     return {
         "tool": call.tool,
-        "args": jsonable(call.args),
+        "args": call.args,
         "decision": call.decision,
         "rule": call.rule,
         "line": call.line,
