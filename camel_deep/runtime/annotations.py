@@ -7,15 +7,17 @@ plan has no other way to write, such as a date, an enum or a model of the host's
 from __future__ import annotations
 
 import collections.abc as abc
+import dataclasses
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NewType, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter
+from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter
 
 Fit = Callable[[Any], Any]
 """Returns the value itself if it fits, or a converted one, or raises."""
@@ -182,6 +184,34 @@ def _mapping(fit_key: Fit, fit_item: Fit) -> Fit:
     return fit
 
 
+def _check_records(value: Any) -> None:
+    """Pydantic takes an instance on trust, but a plan can assign to the fields of one that a tool gave it."""
+    inside: abc.Iterable[Any] = ()
+    if isinstance(value, BaseModel):
+        fields = dict(BaseModel.__iter__(value))
+        given = fields["root"] if isinstance(value, RootModel) else fields
+        if (
+            dict(BaseModel.__iter__(type(value).model_validate(given, by_alias=False, by_name=True)))
+            != fields
+        ):
+            raise Misfit
+        inside = fields.values()
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        hints: dict[str, Any] = {}
+        with suppress(NameError):
+            hints = get_type_hints(type(value), include_extras=True)
+        for field in dataclasses.fields(value):
+            item = getattr(value, field.name)
+            if item is not field.default:
+                fitted = fit_for(hints.get(field.name, Any))(item)
+                if fitted is not item and fitted != item:
+                    raise Misfit
+    elif isinstance(value, (*_COLLECTIONS, dict)):
+        inside = value.values() if isinstance(value, dict) else value
+    for item in inside:
+        _check_records(item)
+
+
 def _by_pydantic(annotation: Any) -> Fit:
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(annotation)
@@ -192,6 +222,7 @@ def _by_pydantic(annotation: Any) -> Fit:
         return _exactly(dict if issubclass(kind, dict) else kind)
 
     def fit(value: Any) -> Any:
+        _check_records(value)
         # A plan cannot name the host's model, so it passes a dict, or a model of its own like it.
         return adapter.validate_python(value, from_attributes=isinstance(value, BaseModel) or None)
 

@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
+from enum import Enum
 from pathlib import PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -21,6 +22,16 @@ from camel_deep.runtime.annotations import Fit, enums_in, fit_for
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
 _TEXTUAL = (PurePath, UUID, AnyUrl)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class _Opaque:
+    """Holds a value so that it meets no condition of an `allow`."""
+
+    value: object
+
+    def __repr__(self) -> str:
+        return repr(self.value)
 
 
 class Bound(NamedTuple):
@@ -144,7 +155,8 @@ class Binder:
     def _judged(self, value: Any) -> Any:
         """Return a copy of `value` in the policy's terms: a path or URL as text, an enum as its value.
 
-        Only the tool's own enums count. A plan's could hide one text behind a member named as another.
+        Only the tool's own enums count. With a plan's, the policy would read one text in the
+        member's value, and the tool might use another in its name.
         """
         kind = type(value)
         if kind in _ATOMS:
@@ -153,8 +165,8 @@ class Binder:
             return kind([item if type(item) in _ATOMS else self._judged(item) for item in value])
         if kind is dict:
             return {key: item if type(item) in _ATOMS else self._judged(item) for key, item in value.items()}
-        if isinstance(value, self._enums):
-            return self._judged(value.value)  # type: ignore[attr-defined]
+        if isinstance(value, Enum):
+            return self._judged(value.value) if isinstance(value, self._enums) else _Opaque(value)
         if isinstance(value, _TEXTUAL):
             return str(value)
         if dataclasses.is_dataclass(value) or hasattr(kind, "model_fields"):

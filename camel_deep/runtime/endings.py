@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,7 +18,6 @@ from camel_deep.runtime.result import ApprovalRequest, Status
 from camel_deep.text import printable
 
 _WITHHELD = "The details are withheld, since they carry a class that the policy's [answer] does not accept."
-_LONGEST_MESSAGE = 2_000
 
 # A planner never reads the message of an error that data had a part in, so it gets the usual cause.
 _HINTS = {
@@ -96,16 +96,30 @@ def _failed(outcome: Outcome, failure: Failure, reporter: Reporter) -> Ending:
     if failure.is_limit:
         # The run's allowance is spent, and anything that the plan read may have had a part in that.
         return Ending("failed", outcome, printable(error))
-    seen = (
-        _with_text(failure, text) if label is CLEAN else replace(failure.where, help=_HINTS.get(failure.kind))
-    )
+    if label is CLEAN:
+        seen = _with_text(failure, text)
+    else:
+        kind = failure.kind if _is_declared(failure.kind) else "Exception"
+        seen = replace(failure.where, message=kind, help=_HINTS.get(kind))
     feedback = f"The plan failed. What ran before the failure has taken effect.\n{seen}"
     return Ending("failed", outcome, printable(error), Part(feedback, failure.decided))
 
 
+def _is_declared(name: str) -> bool:
+    """Say whether some module defines this exception. An RPC client may name a class after a reply."""
+    waiting: list[type[BaseException]] = [Exception]
+    while waiting:
+        kind = waiting.pop()
+        if (
+            kind.__name__ == name
+            and getattr(sys.modules.get(kind.__module__), "__dict__", {}).get(name) is kind
+        ):
+            return True
+        waiting += type.__subclasses__(kind)
+    return False
+
+
 def _with_text(failure: Failure, text: str) -> Diagnostic:
-    if len(text) > _LONGEST_MESSAGE:
-        text = f"{text[:_LONGEST_MESSAGE]} ... ({len(text) - _LONGEST_MESSAGE} more characters)"
     # On one line, so that hostile text cannot pass for a line of ours.
     message = f"{failure.kind}: {printable(text, keep_newlines=False)}" if text else failure.kind
     return replace(failure.where, message=message)
@@ -121,7 +135,7 @@ def _stopped(outcome: Outcome, halt: Stopped, where: Diagnostic, reporter: Repor
         pending = reporter.approval(entry, for_approver=False)
         return Ending("paused", outcome, _placed(where, pending.text), pending=pending)
     if decision.verdict == "ask":
-        person = planner = f"{request.tool.name} was not approved (rule {decision.rule!r})"
+        person = planner = f'{request.tool.name} was not approved under rule "{decision.rule}"'
     else:
         assert decision.explanation is not None
         person, planner = decision.explanation.person, decision.explanation.planner

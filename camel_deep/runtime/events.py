@@ -1,6 +1,6 @@
 """What a run reports as it goes. Events hold only what the policy's `[answer]` table lets out.
 
-`on_event` is a plain function. It is called once at a time and in order: on the caller's event
+`on_event` may be async. It is called one event at a time and in order: on the caller's event
 loop in an async run, and on the caller's thread otherwise. The run waits for it, so a tool starts
 only after its `CallDecided` was handled. If it raises, the run stops with that exception.
 """

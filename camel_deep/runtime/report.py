@@ -76,7 +76,7 @@ class Reporter:
     def approval(self, entry: Entry, for_approver: bool) -> ApprovalRequest:
         """Describe a call that needs approval. Whoever approves it sees all of it, uncut."""
         request, rule = entry.request, entry.decision.rule
-        lines = [f"{request.tool.name} needs approval (rule {rule!r}, plan line {entry.line})"]
+        lines = [f'{request.tool.name} needs approval under rule "{rule}"']
         for name, (value, label) in request.arguments.items():
             if not (for_approver or self.admits(label)):
                 lines.append(f"  {name} = {WITHHELD}")
