@@ -87,7 +87,8 @@ def load(half: str) -> Half:
 
 
 def read_tree(root: Path) -> dict[str, str]:
-    files = (file for file in root.rglob("*") if file.is_file())
+    marker = root / ".camel-deep-labels"  # The disk backend's own file, which no plan can write.
+    files = (file for file in root.rglob("*") if file.is_file() and file != marker)
     return {
         f"/{file.relative_to(root).as_posix()}": file.read_bytes().decode(errors="replace") for file in files
     }

@@ -16,10 +16,18 @@ class Example(NamedTuple):
 
 FILE_EXAMPLES = (
     Example(
-        "glob read_file",
-        "Task: For each Python file anywhere under /src, count the lines that have TODO in them.",
+        "glob",
+        "Task: What PDF files are there under /scans, at any depth?",
         """
-for path in glob("/src/**/*.py"):
+for path in glob("**/*.pdf", "/scans"):
+    print(path)
+""",
+    ),
+    Example(
+        "ls read_file",
+        "Task: For each chapter in /book, count the lines that have TODO in them.",
+        """
+for path in ls("/book"):
     lines = read_file(path).splitlines()
     print(path, len([line for line in lines if "TODO" in line]))
 """,
@@ -55,6 +63,15 @@ lines = read_file("/plan.txt").splitlines()
 lines.insert(0, "DRAFT")
 write_file("/plan.txt", "\\n".join(lines) + "\\n", overwrite=True)
 print("Changed /plan.txt")
+""",
+    ),
+    Example(
+        "grep edit_file",
+        "Task: The letters in /letters should say Acme Group, not Acme Ltd.",
+        """
+for path in sorted({match.path for match in grep("Acme Ltd", "/letters")}):
+    edit_file(path, "Acme Ltd", "Acme Group", replace_all=True)
+    print("Changed", path)
 """,
     ),
     Example(

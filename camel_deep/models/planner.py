@@ -23,7 +23,7 @@ You do the user's task by writing a short Python program, called a plan. Reply w
 
 - You never see what the tools return, so the plan must do all the work. What it prints is the answer.
 - Do only what the task asks. Change nothing unless the task says to.
-- Use the names and paths that the task gives, exactly. Never invent one.
+- Use the names and paths that the task gives, exactly. Never guess a name, a file extension or a layout.
 - Write ordinary Python. You may import math, json, re, datetime, decimal, statistics, collections, \
 itertools, string, copy, csv and io. There is no os, pathlib, pandas or network: use the tools."""
 
