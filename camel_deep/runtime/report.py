@@ -10,7 +10,7 @@ from camel_deep.policy import Policy
 from camel_deep.runtime.events import CallDecided, CallFinished, Event, PlanWritten
 from camel_deep.runtime.provenance import in_words, label_of
 from camel_deep.runtime.record import Entry, Record
-from camel_deep.runtime.result import WITHHELD, ApprovalRequest, CallRecord
+from camel_deep.runtime.result import TOO_LONG, WITHHELD, ApprovalRequest, CallRecord
 from camel_deep.text import printable
 
 
@@ -81,7 +81,12 @@ class Reporter:
             if not (for_approver or self.admits(label)):
                 lines.append(f"  {name} = {WITHHELD}")
                 continue
-            lines.append(f"  {name} = {value!r}")
+            try:
+                lines.append(f"  {name} = {value!r}")
+            except ValueError:
+                if for_approver:
+                    raise  # Nobody may approve what they cannot see.
+                lines.append(f"  {name} = {TOO_LONG}")
             if label.origins:
                 lines.append(f"      {in_words(label)}")
         if request.conditions.origins:

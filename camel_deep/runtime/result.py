@@ -9,6 +9,7 @@ Status = Literal["done", "rejected", "denied", "paused", "failed"]
 
 WITHHELD: Final = "<withheld>"
 """Stands for an argument or a text that the policy's `[answer]` table keeps from the caller."""
+TOO_LONG: Final = "<a value with an integer too long to print>"
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +75,10 @@ class RunResult:
         printed = self.output.removesuffix("\n")
         if self.value is None:
             return printed
-        last = str(self.value).removesuffix("\n")
+        try:
+            last = str(self.value).removesuffix("\n")
+        except ValueError:
+            last = TOO_LONG
         if not last or printed == last or printed.endswith("\n" + last):
             return printed
         return f"{printed}\n{last}" if printed else last

@@ -49,7 +49,7 @@ def standalone_context(run: str) -> ContextFactory:
 
 def _refuse_mcp(given: object) -> None:
     for kind in type(given).__mro__:
-        if kind.__module__.startswith("google.adk.") and "mcp" in kind.__module__:
+        if kind.__module__.startswith("google.adk.") and re.search("mcp|toolbox", kind.__module__):
             # Its name is the server's text too, so only the class is named.
             raise ValueError(
                 f"{type(given).__name__} is not supported: an MCP server writes its tools' names and "

@@ -4,7 +4,7 @@ import pytest
 
 from camel_deep import run_plan
 from camel_deep.models import ModelError
-from camel_deep.runtime.result import WITHHELD
+from camel_deep.runtime.result import TOO_LONG, WITHHELD
 from camel_deep.testing import ScriptedModel
 from tests.runtime.support import ANY_DATA, OPEN, Office, allow, plan_and_run, policy, trusted
 
@@ -22,6 +22,7 @@ NOTHING_PRIVATE = "[answer]\naccepts = []"
         ("print(15)\n5", "15\n5"),
         ("print('a')\nNone", "a"),
         ("x = 1", ""),
+        ("[2 ** 20000]", TOO_LONG),
     ],
 )
 def test_the_answer_has_no_doubling_and_no_stray_none(plan, answer):

@@ -388,6 +388,13 @@ def test_only_true_approves(answer, is_async):
     assert result.calls[0].permitted is (answer is True)
 
 
+def test_a_value_that_cannot_be_shown_cannot_be_approved():
+    office = Office()
+    assert run_plan("send(2 ** 20000)", policy=ASK, tools=office.tools).status == "paused"
+    result = run_plan("send(2 ** 20000)", policy=ASK, tools=office.tools, on_ask=lambda request: True)
+    assert (result.status, office.sent) == ("denied", [])
+
+
 def test_nobody_is_asked_about_a_call_that_cannot_run():
     asked = []
     result = run_plan("send('a', to=5)", policy=ASK, tools=Office().tools, on_ask=asked.append)
