@@ -94,15 +94,16 @@ def test_cancelling_stops_the_plan_before_its_next_effect(during):
             return cancelled.wait(PATIENCE)
 
         def on_event(event):
-            if during == "event" and isinstance(event, CallDecided):
+            if isinstance(event, CallDecided):
                 task.cancel()
 
         first = {"async tool": "forever()", "sync tool": "blocking()"}.get(during, "pay(1)")
         plan = f"try:\n    {first}\nexcept Exception:\n    pay(2)\nfinally:\n    pay(3)"
         rules = allow("pay", kind="ask") if during == "approval" else OPEN
         tools = [forever, blocking, office.pay]
+        handler = on_event if during == "event" else None
         task = asyncio.create_task(
-            arun_plan(plan, policy=policy(rules), tools=tools, on_ask=lambda _: blocking(), on_event=on_event)
+            arun_plan(plan, policy=policy(rules), tools=tools, on_ask=lambda _: blocking(), on_event=handler)
         )
         with pytest.raises(asyncio.CancelledError):
             await task

@@ -143,10 +143,11 @@ def test_a_file_changed_since_is_written_again():
 
 
 @pytest.mark.parametrize("secret", ["guess", "other"])
-def test_whether_a_write_was_a_repeat_does_not_leak(secret):
+@pytest.mark.parametrize("also", ["pass", "send('guess')"])
+def test_whether_a_write_was_a_repeat_does_not_leak(secret, also):
     office = Office(secret)
     rules = policy(READS_SECRET, trusted("send"), allow("send", ANY_DATA), allow("pay"))
-    plans = ["send(secret())\n1 / 0", "pay(send('guess'))", "print('no')"]
+    plans = [f"send(secret())\n{also}\n1 / 0", "pay(send('guess'))", "print('no')"]
     result, _ = plan_and_run(plans, rules, tools=office.tools)
     assert (result.status, office.paid) == ("denied", [])
 
