@@ -399,3 +399,22 @@ def test_nobody_is_asked_about_a_call_that_cannot_run():
     asked = []
     result = run_plan("send('a', to=5)", policy=ASK, tools=Office().tools, on_ask=asked.append)
     assert (result.status, asked) == ("failed", [])
+
+
+def test_conditions_join_each_argument_as_a_selection():
+    def status(trust: str) -> str:
+        rule = allow("send", ANY_DATA, f'args.body = {{ trust = "{trust}" }}')
+        plan = "if secret():\n    send('hi')"
+        return run_plan(plan, policy=policy(allow("secret"), rule), tools=Office().tools).status
+
+    assert (status("trusted"), status("chosen")) == ("denied", "done")
+
+
+def test_the_error_of_a_public_tool_keeps_its_arguments_classes():
+    def check(text: str) -> None:
+        raise ValueError(text)
+
+    rules = policy(OPEN, trusted("check"), "[answer]\naccepts = []")
+    result = run_plan("check(secret())", policy=rules, tools=[check, Office().secret])
+    assert result.status == "failed"
+    assert "s3cret" not in result.error
