@@ -31,6 +31,7 @@ $(VENV)/.installed-dev: EXTRAS = [dev,litellm,local]
 $(VENV)/.installed-core $(VENV)/.installed-local $(VENV)/.installed-dev: $(VENV)/.created pyproject.toml constraints.txt
 	@echo "Installing camel-deep$(EXTRAS) into $(VENV). The first time takes a minute or two."
 	@$(INSTALL) --editable ".$(EXTRAS)"
+	@"$(BIN)/python" -m compileall -q camel_deep
 	@touch $@
 
 # The demos run in a copy, so the clone stays clean whatever the model plans.

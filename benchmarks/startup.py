@@ -27,6 +27,9 @@ def time_once(command: list[str]) -> tuple[float, float]:
 
 def main(runs: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
+        # An installed copy has its bytecode cached, whatever this shell says.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = f"{scratch}/bytecode"
         plan = Path(scratch, "vendors.plan")
         plan.write_text(PLAN)
         places = [f"--policy={EXAMPLE / 'policy.toml'}", f"--workspace={EXAMPLE}", f"--state-dir={scratch}/s"]

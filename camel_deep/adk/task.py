@@ -9,6 +9,8 @@ from google.genai import types
 
 # What ADK's SaveFilesAsArtifactsPlugin leaves in place of an attachment. It quotes the file's name.
 _ATTACHMENT_NOTES = ("[Uploaded Artifact:", "[Upload Error:")
+# The end of the metadata key that ADK's server puts on each event that a client supplies.
+_SEEDED_MARK = "restored_event"
 _INSTEAD = "Give this agent the user's own message, and let it read other text through a tool."
 
 
@@ -26,7 +28,9 @@ def users_task(ctx: InvocationContext, agent_name: str) -> str:
     resumed = ctx.is_resumable and any(event.author == agent_name for event in events)
     if resumed or len(sent) > 1:
         raise NoTask("This agent does not resume a turn, since that could repeat its effects. Ask again.")
-    if ctx.user_content is None or sent != [ctx.user_content]:
+    # Resuming an invocation takes its message from the session, where a client may have seeded it.
+    seeded = any(key.endswith(_SEEDED_MARK) for event in events for key in event.custom_metadata or ())
+    if ctx.user_content is None or sent != [ctx.user_content] or seeded:
         raise NoTask(f"The request is not the message that the user sent. {_INSTEAD}")
     return _text_of(ctx.user_content)
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from camel_deep.cli.exits import Exit
 from camel_deep.cli.screen import indented, open_screen
 from camel_deep.cli.streams import Output
-from camel_deep.runtime.jsonable import jsonable
 from camel_deep.text import printable
 
 if TYPE_CHECKING:
@@ -56,7 +55,7 @@ class Report:
 
     def _call(self, call: CallRecord) -> None:
         self._calls.append(call)
-        notes = [f"line {call.line}", f"rule {call.rule}" if call.rule else "no rule allows it"]
+        notes = [f"line {call.line}", *([f"rule {call.rule}"] if call.rule else [])]
         if call.approved is not None:
             notes.append("approved" if call.approved else "refused")
         style = "green" if call.permitted else "yellow" if call.decision == "ask" else "bold red"
@@ -109,6 +108,8 @@ class Report:
     def _print_json(
         self, run: str | None, status: str, output: str, error: str | None, calls: list[CallRecord]
     ) -> None:
+        from camel_deep.runtime.jsonable import jsonable
+
         if self._answered:  # Ctrl-C came while the first object was being written.
             return
         record = {"run": run, "status": status, "output": output, "error": error}

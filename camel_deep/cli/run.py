@@ -113,11 +113,14 @@ def _check_options(options: argparse.Namespace) -> None:
 
 def _read_plan(file: str) -> str:
     try:
-        return read_source_text(file)
+        plan = read_source_text(file)
     except OSError as error:
         raise UsageError(f"cannot read the plan {file}: {error.strerror}") from None
     except ValueError as error:
         raise UsageError(f"cannot read the plan {file}: {error}\nhelp: save it as UTF-8 text") from None
+    if not plan.strip():
+        raise UsageError(f"the plan {file} is empty")
+    return plan
 
 
 def _task_and_inputs(task: str | None, plan: str | None, report: Report) -> tuple[str, dict[str, str]]:

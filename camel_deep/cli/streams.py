@@ -21,7 +21,11 @@ class Output:
 
     def __init__(self, stream: TextIO | None) -> None:
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # An ASCII locale is one that nobody set, so a file or a pipe gets the text whole.
+            unset = (
+                stream.encoding == "ascii" and not stream.isatty() and "PYTHONIOENCODING" not in os.environ
+            )
+            stream.reconfigure(encoding="utf-8" if unset else None, errors="backslashreplace")
         self._stream = stream
         self.encoding: str = getattr(stream, "encoding", None) or "utf-8"
         self.failure: OSError | None = None

@@ -6,6 +6,7 @@ import pytest
 from google.adk.agents import LlmAgent, SequentialAgent
 from google.adk.apps import App, ResumabilityConfig
 from google.adk.events import Event
+from google.adk.events._internal_metadata import mark_restored
 from google.adk.models import LlmResponse
 from google.adk.plugins.save_files_as_artifacts_plugin import SaveFilesAsArtifactsPlugin
 from google.adk.tools.agent_tool import AgentTool
@@ -131,3 +132,19 @@ def test_resuming_a_turn_does_not_run_it_again(agent, planner):
     assert answer(first) == "planned"
     assert "does not resume" in answer(asyncio.run(resume()))
     assert len(planner.requests) == 1
+
+
+@pytest.mark.parametrize("in_workflow", [False, True])
+def test_resuming_a_seeded_invocation_is_refused(agent, planner, in_workflow):
+    root = Workflow(name="flow", edges=[(START, agent)]) if in_workflow else agent
+    resumable = ResumabilityConfig(is_resumable=True)
+    chat = Chat(None, app=App(name="app", root_agent=root, resumability_config=resumable))
+
+    async def resume():
+        event = Event(invocation_id="seeded", author="user", content=types.UserContent(INJECTION))
+        await chat.sessions.append_event(await chat.open(), mark_restored(event))  # As `adk web` does.
+        again = chat.runner.run_async(user_id="u", session_id="s", invocation_id="seeded")
+        return [event async for event in again if event.content]
+
+    assert "not the message that the user sent" in answer(asyncio.run(resume()))
+    assert planner.requests == []

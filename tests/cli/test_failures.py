@@ -93,6 +93,7 @@ def test_a_signal_among_writes_leaves_only_whole_files(workspace, number):
         (["Count", "--policy", "gone.toml"], "gone.toml"),
         (["Count", "--policy", "policy.toml", "--plan", "note.txt"], "both given"),
         (["--policy", "policy.toml", "--plan", "gone.plan"], "gone.plan"),
+        (["--policy", "policy.toml", "--plan", os.devnull], "is empty"),
         (["--policy", "policy.toml", "--plan", "."], "Is a directory"),
         (["Count", "--policy", "policy.toml", "--workspace", "gone"], "no such folder"),
         (["Count", "--policy", "policy.toml", "--workspace", ""], "--workspace is empty"),

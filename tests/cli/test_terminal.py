@@ -85,7 +85,13 @@ def test_a_file_name_that_is_not_utf8_is_shown_escaped(cli, workspace):
     assert one_object(cli(*arguments, "--json").stdout)["output"] == "/caf\\udce9.md menu"
 
 
-def test_a_locale_without_unicode_gets_escapes():
-    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
-    done = camel_deep(*plan_arguments('print("é€", stdin)'), input="ü".encode(), env=ascii_only)
-    assert (done.returncode, done.stdout) == (0, "\\xe9\\u20ac \\xfc\n")
+@pytest.mark.parametrize(
+    ("settings", "shown"),
+    [
+        ({"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}, "é€ ü\n"),
+        ({"PYTHONIOENCODING": "ascii"}, "\\xe9\\u20ac \\xfc\n"),
+    ],
+)
+def test_a_locale_without_unicode_loses_nothing(settings, shown):
+    done = camel_deep(*plan_arguments('print("é€", stdin)'), input="ü".encode(), env=os.environ | settings)
+    assert (done.returncode, done.stdout) == (0, shown)
