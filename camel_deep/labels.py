@@ -159,6 +159,8 @@ def join_all(labels: Iterable[Label]) -> Label:
 def _merge(a: Label, b: Label) -> tuple[Label, ...]:
     classes, readers = _combine(a.classes, a.readers, b.classes, b.readers)
     origins, more = a.origins, a.more_origins or b.more_origins
+    if a.more_origins and classes == a.classes and readers == a.readers and a.trust:
+        return a._family
     for origin in b.origins:
         if origin in origins:
             continue
@@ -167,12 +169,9 @@ def _merge(a: Label, b: Label) -> tuple[Label, ...]:
         else:
             more = True
     for label in (a, b):
-        if (origins, more, classes, readers) == (
-            label.origins,
-            label.more_origins,
-            label.classes,
-            label.readers,
-        ):
+        # What is kept includes all of a's origins, and all of b's unless some were left out.
+        whole = len(origins) == len(label.origins) and (label is a or not more)
+        if whole and more == label.more_origins and classes == label.classes and readers == label.readers:
             return label._family
     return _family(classes, readers, origins, more)
 

@@ -432,6 +432,8 @@ class Aliases:
     def _with(self, node: ast.With) -> None:
         for item in node.items:
             stream = self._value(item.context_expr)
+            # The block's end closes it.
+            advances(stream, self._effects)
             if item.optional_vars is not None:
                 self._assign(item.optional_vars, stream)
         self._block(node.body)

@@ -15,10 +15,11 @@ from camel_deep.plan.values import Builtin, Does
 class Summary(NamedTuple):
     """A library function, class or tool. With a `receiver`, a method."""
 
-    does: Does
+    does: int
     receiver: Flow | None = None
 
 
+_LAYERED = Does.HOLDS | Does.KEEPS | Does.DEFERS | Does.CALLS | Does.NESTS | Does.DEEP
 ANY_CLASS = Summary(Does.HOLDS | Does.KEEPS)
 
 
@@ -107,35 +108,51 @@ class Call:
         for name in unmatched:
             writes(procedure.parameters[name], self._other_writes)
 
-    def link_library(self, does: Does, receiver: Argument) -> None:
+    def link_library(self, does: int, receiver: Argument) -> None:
         """Link a function that does what `does` says, and may call or advance whatever it is given."""
         solver, site = self.solver, self.site
-        if not self._layers:
-            self._layers = solver.layers()
-            site.home = self._layers[0].home
-        layers = self._layers
-        self.result.add(layers[0])
         given = solver.union(self.loose, *(argument.flow for argument in self.arguments.values()))
-        named = solver.union(
-            self.loose, *(arg.flow for key, arg in self.arguments.items() if type(key) is str)
-        )
         everything = solver.union(given, receiver.flow)
         inside = solver.inside(everything)
-        reachable = solver.union(everything, inside)
-        advances(reachable, site.runs)
-        if does & Does.CALLS:
-            self._call_back(reachable)
-        held = solver.union(inside if does & Does.HOLDS else None, given if does & Does.KEEPS else None)
-        if does & Does.HOLDS:
-            held = solver.union(held, named)
-        for place in layers if held is not None else ():
-            place.anywhere.take(held)
+        advances(everything, site.runs)
+        advances(inside, site.runs)
         if does & Does.PICKS:
-            self.result.take(solver.union(given, solver.load(everything)))
+            self.result.take(given)
+            self.result.take(solver.load(everything))
+        if does & Does.PASSES and given is not None:
+            given.watch(self._pass)
+        if does & Does.PRINTS:
+            site.runs.targets.append(site.vm.output)
+        if does & Does.MAKES_CLASS:
+            self.result.add(ANY_CLASS)
+        kept = given if does & Does.KEEPS else None
+        if does & Does.HOLDS and kept is None:
+            kept = solver.union(
+                self.loose, *(arg.flow for key, arg in self.arguments.items() if type(key) is str)
+            )
         if does & Does.MUTATES:
-            added = solver.inside(given) if does & Does.HOLDS else None
-            store(receiver.flow, solver.union(added, given if does & Does.KEEPS else named))
+            store(receiver.flow, solver.union(kept, solver.inside(given) if does & Does.HOLDS else None))
             self._change(receiver)
+            if not does & (Does.HOLDS | Does.CALLS):
+                return
+        self._make(does, solver.union(kept, inside if does & Does.HOLDS else None))
+        if does & Does.CALLS:
+            self._call_back(solver.union(everything, inside))
+
+    def _make(self, does: int, held: Flow | None) -> None:
+        """Account for the containers and iterators that the call makes."""
+        site, layers = self.site, self._layers
+        if not layers:
+            layers.append(Place(self.solver))
+            site.home = layers[0].home
+            self.result.add(layers[0])
+        layered = does & _LAYERED
+        if layered and len(layers) == 1:
+            layers[:] = self.solver.layers(layers[0])
+        for place in layers if layered else layers[:1]:
+            place.anywhere.take(held)
+            if does & Does.NESTS or not layered:
+                place.anywhere.add(layers[0])
         if does & Does.DEFERS:
             layers[0].defer(site.runs)
             for place in layers[1:]:
@@ -143,15 +160,6 @@ class Call:
         if does & Does.FILLS:
             site.vm.fills = True
             layers[0].fill(site.runs)
-        if does & Does.PRINTS:
-            site.runs.targets.append(site.vm.output)
-        if does & Does.NESTS:
-            for place in layers:
-                place.anywhere.add(layers[0])
-        if does & Does.PASSES and given is not None:
-            given.watch(self._pass)
-        if does & Does.MAKES_CLASS:
-            self.result.add(ANY_CLASS)
 
     def _pass(self, thing: Any) -> None:
         # An iterator needs no rule: advancing the result's place advances all that the call was given.

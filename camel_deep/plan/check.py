@@ -14,10 +14,12 @@ from camel_deep.plan.heap import UNBOUND
 from camel_deep.plan.host import HostFunction
 from camel_deep.plan.library import BUILTINS, MODULES, files
 from camel_deep.plan.machine import Machine
-from camel_deep.plan.scopes import Resolver, Variable
+from camel_deep.plan.scopes import Resolver, Variable, imported_name
 from camel_deep.plan.values import Module
 
 _MOST_PROBLEMS = 20
+_LONGEST_SUGGESTION = 40
+_MOST_CANDIDATES = 500
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,15 @@ class _Checker(Grammar):
             module = self._module(attribute.value)
             if module is not None and attribute.attr not in module.members:
                 self._missing(attribute, module, attribute.attr)
+            elif self._means_the_datetime_module(attribute):
+                self.refuse(attribute, "here datetime is the class, not the module", "Add `import datetime`.")
+
+    def _means_the_datetime_module(self, node: ast.Attribute) -> bool:
+        variable = self.names.variables.get(node.value)
+        unassigned = variable is not None and variable.scope is None and not self._is_assigned(variable.name)
+        return (
+            unassigned and _last_name(node.value) == "datetime" and node.attr in MODULES["datetime"].members
+        )
 
     def _is_assigned(self, name: str) -> bool:
         return name in self.names.assigned_globals or name in self.defined
@@ -96,8 +107,8 @@ class _Checker(Grammar):
         homes = [name for name, module in MODULES.items() if node.id in module.members]
         help = (
             hints.NAMES.get(node.id)
+            or (homes and len(node.id) > 1 and f"Import it first: from {homes[0]} import {node.id}")
             or hints.MODULES.get(node.id)
-            or (homes and f"Import it first: from {homes[0]} import {node.id}")
             or _did_you_mean(node.id, known)
             or (node.id[0].isupper() and f"Define it first, as in `class {node.id}(BaseModel): ...`.")
             or "Assign it first, or use one of the listed tools."
@@ -138,7 +149,8 @@ class _Checker(Grammar):
         if isinstance(statement, ast.Import):
             for alias in statement.names:
                 if module := self._find_module(alias, alias.name):
-                    self.modules[self.names.variables[alias]] = module
+                    bound = module if alias.asname else MODULES[imported_name(alias)]
+                    self.modules[self.names.variables[alias]] = bound
         elif module := self._find_module(statement, "." * statement.level + (statement.module or "")):
             for alias in statement.names:
                 if alias.name == "*":
@@ -166,7 +178,11 @@ class _Checker(Grammar):
         return known if isinstance(known, Module) and variable.name not in self.defined else None
 
     def _missing(self, node: ast.AST, module: Module, name: str) -> None:
-        help = _did_you_mean(name, module.members) or f"It has: {', '.join(module.members)}."
+        help = (
+            hints.NAMES.get(name)
+            or _did_you_mean(name, module.members)
+            or f"It has: {', '.join(module.members)}."
+        )
         self.refuse(node, f"{module.name}.{name} is not available in a plan", help)
 
 
@@ -175,5 +191,6 @@ def _last_name(node: ast.expr) -> str | None:
 
 
 def _did_you_mean(name: str, known: Iterable[str]) -> str | None:
-    close = difflib.get_close_matches(name[:100], [other[:100] for other in known], n=1, cutoff=0.75)
+    candidates = [other for other in known if len(other) <= _LONGEST_SUGGESTION][-_MOST_CANDIDATES:]
+    close = difflib.get_close_matches(name[: 2 * _LONGEST_SUGGESTION], candidates, n=1, cutoff=0.75)
     return f"Did you mean {close[0]}?" if close else None

@@ -96,7 +96,7 @@ class Compiler(Statements):
         )
 
     def on_If(self, node: ast.If) -> Exec:
-        test, body, vm = self.expression(node.test), self.block(node.body), self.vm
+        test, body = self.expression(node.test), self.block(node.body)
         orelse = self.block(node.orelse) if node.orelse else None
         effects, escapes = self.aliases.together(node.body + node.orelse), bool(self.jumps([node]))
 
@@ -232,7 +232,9 @@ class Compiler(Statements):
             if not isinstance(value[0], BaseException) or not isinstance(reason, BaseException | type | None):
                 error = TypeError("exceptions must derive from BaseException")
                 raise site.error(error, CLEAN, decided=join(value[1], reason_label))
-            raise site.error(*value)
+            # Not `site.error`, which takes a RecursionError for the interpreter's own.
+            vm.depend(value[1].selected)
+            raise PlanError(value[0].with_traceback(None), value[1].computed, site)
 
         return run
 

@@ -1,6 +1,6 @@
-"""Compiles expressions to closures.
+"""Compiles choices, look-ups, displays and calls to closures.
 
-Operators on small scalars, and plain look-ups, have a shortcut here. Each gives the label that the
+Plain look-ups have a shortcut here. Each gives the label that the
 general code in `library` would give, and hands over to it for anything else.
 """
 
@@ -11,140 +11,21 @@ from collections.abc import Callable
 from typing import Any
 
 from camel_deep.labels import CLEAN, Label, join
+from camel_deep.plan.arithmetic import SHORT, Arithmetic
 from camel_deep.plan.effects import Effects
-from camel_deep.plan.heap import NONE, Dict, Frame, List, Record, Set, Value, picked
-from camel_deep.plan.library import formatting, mappings, operators, sets
-from camel_deep.plan.library.attributes import find_method, get_attribute
+from camel_deep.plan.heap import Dict, Frame, List, Record, Set, Value, picked
+from camel_deep.plan.library import formatting, mappings, sets
+from camel_deep.plan.library.attributes import get_attribute
 from camel_deep.plan.library.subscripts import get_item
-from camel_deep.plan.plain import WORD
+from camel_deep.plan.library.table import METHODS
+from camel_deep.plan.plain import WORD, width
 from camel_deep.plan.site import Site, truth, type_name
 from camel_deep.plan.values import Bound
-from camel_deep.plan.variables import Eval, Variables
-
-Binary = Callable[[Value, Value], Value]
-
-_NUMBERS = frozenset({int, float})
-_SHORT = 1024
-"""A string below this length costs no more than a step."""
+from camel_deep.plan.variables import Eval
 
 
-class Expressions(Variables):
+class Expressions(Arithmetic):
     """Compiles the expressions that bind no names."""
-
-    def expression(self, node: ast.expr | None) -> Eval:
-        """Compile any expression."""
-        if node is None:
-            return lambda frame: NONE
-        return getattr(self, f"on_{type(node).__name__}")(node)  # type: ignore[no-any-return]
-
-    def on_Constant(self, node: ast.Constant) -> Eval:
-        value: Value = node.value, CLEAN
-        return lambda frame: value
-
-    def on_Name(self, node: ast.Name) -> Eval:
-        return self.load(node)
-
-    # Operators
-
-    def on_BinOp(self, node: ast.BinOp) -> Eval:
-        site, op = self.site(node), type(node.op)
-        left, right = self.expression(node.left), self.expression(node.right)
-        return self.arithmetic(op, left, right, lambda a, b: site.evaluate(operators.binary, op, a, b))
-
-    def arithmetic(self, op: type[ast.AST], left: Eval, right: Eval, general: Binary) -> Eval:
-        """Compile one operator, with `general` for all but small numbers and joined strings."""
-        vm, python, adds = self.vm, operators.ARITHMETIC[op][1], op is ast.Add
-        if op in (ast.Pow, ast.LShift):
-            return lambda frame: general(left(frame), right(frame))
-
-        def run(frame: Frame) -> Value:
-            a, first = left(frame)
-            b, second = right(frame)
-            if type(a) in _NUMBERS and type(b) in _NUMBERS:
-                try:
-                    result = python(a, b)
-                except (ArithmeticError, TypeError, ValueError):
-                    return general((a, first), (b, second))
-                if not -WORD < result < WORD:
-                    return general((a, first), (b, second))
-            elif adds and type(a) is str and type(b) is str:
-                if len(a) + len(b) > _SHORT:
-                    vm.reserve(len(a) + len(b))
-                result = a + b
-            else:
-                return general((a, first), (b, second))
-            if second is not CLEAN and second is not first:
-                first = join(first, second)
-            if vm.guarded:
-                vm.risk(first)
-            return result, first.computed
-
-        return run
-
-    def on_UnaryOp(self, node: ast.UnaryOp) -> Eval:
-        op, operand = type(node.op), self.expression(node.operand)
-        if op is ast.USub and isinstance(node.operand, ast.Constant) and type(node.operand.value) in _NUMBERS:
-            return self.on_Constant(ast.Constant(-node.operand.value))  # type: ignore[operator]
-        if op is not ast.Not:
-            site = self.site(node)
-            return lambda frame: site.evaluate(operators.unary, op, operand(frame))
-
-        def negate(frame: Frame) -> Value:
-            outcome, label = truth(operand(frame))
-            return not outcome, label.computed
-
-        return negate
-
-    def _comparison(self, site: Site, op: type[ast.AST], left: Eval, right: Eval) -> Eval:
-        vm, python = self.vm, operators.ORDERINGS.get(op)
-
-        def identity(frame: Frame) -> Value:
-            (a, first), (b, second) = left(frame), right(frame)
-            return (a is b) == (op is ast.Is), join(first, second).computed
-
-        def order(frame: Frame) -> Value:
-            a, first = left(frame)
-            b, second = right(frame)
-            kind = type(b)
-            if type(a) in _NUMBERS if kind in _NUMBERS else kind is str is type(a) and len(b) < _SHORT:
-                if second is not CLEAN and second is not first:
-                    first = join(first, second)
-                if vm.guarded:
-                    vm.risk(first)
-                return python(a, b), first.computed  # type: ignore[misc]
-            return site.evaluate(operators.compare, op, (a, first), (b, second))
-
-        if op in (ast.Is, ast.IsNot):
-            return identity
-        return (
-            order if python else lambda frame: site.evaluate(operators.compare, op, left(frame), right(frame))
-        )
-
-    def on_Compare(self, node: ast.Compare) -> Eval:
-        site, first = self.site(node), self.expression(node.left)
-        operands = [self.expression(operand) for operand in node.comparators]
-        if len(operands) == 1:
-            return self._comparison(site, type(node.ops[0]), first, operands[0])
-        # Each link reads its two operands from a list, in place of a frame.
-        links = [self._comparison(site, type(op), lambda two: two[0], lambda two: two[1]) for op in node.ops]
-        skippable, vm = self.aliases.together(node.comparators[1:]), self.vm
-
-        def run(frame: Frame) -> Value:
-            two = [first(frame), operands[0](frame)]
-            result = links[0](two)
-            saved = vm.enter()
-            try:
-                for link, operand in zip(links[1:], operands[1:], strict=True):
-                    vm.depend(result[1].selected)
-                    if not result[0]:
-                        break
-                    two = [two[1], operand(frame)]
-                    result = link(two)
-                return result[0], join(result[1], vm.local.computed)
-            finally:
-                skippable.taint(frame, vm.leave(saved))
-
-        return run
 
     # Choices
 
@@ -208,6 +89,7 @@ class Expressions(Variables):
     def attribute(self, node: ast.Attribute, owner: Eval) -> Eval:
         """Compile reading an attribute of what `owner` gives."""
         site, vm, name = self.site(node), self.vm, node.attr
+        methods = METHODS.get(name, {})
 
         def run(frame: Frame) -> Value:
             source = value, label = owner(frame)
@@ -218,14 +100,40 @@ class Expressions(Variables):
                 if name in value.items:
                     item, own = picked(value.get(name), value.shape())
                     return item, label if own is CLEAN else join(own, label)
-            elif kind in _WITHOUT_FIELDS and (method := find_method(value, name)):
+            elif kind in _WITHOUT_FIELDS and (
+                method := methods.get(str if kind is str else list if kind is List else value.kind)
+            ):
                 return Bound(method, source), label
             return site.evaluate(get_attribute, source, name)
 
         return run
 
     def on_Subscript(self, node: ast.Subscript) -> Eval:
-        return self.subscript(node, self.expression(node.value), self.expression(node.slice))
+        container = self.expression(node.value)
+        if (
+            not isinstance(node.slice, ast.Constant)
+            or type(key := node.slice.value) is not str
+            or len(key) > SHORT
+        ):
+            return self.subscript(node, container, self.expression(node.slice))
+        site, vm = self.site(node), self.vm
+
+        def field(frame: Frame) -> Value:
+            value, label = container(frame)
+            if (
+                type(value) is not Dict
+                or key not in value.items
+                or vm.guarded
+                or (vm.fills and site.may_run())
+            ):
+                return site.evaluate(get_item, (value, label), (key, CLEAN))
+            if value.labels:
+                label = join(label, value.labels.get(key, CLEAN))
+            if value.label is not CLEAN or value.mark.next is not None:
+                label = join(label, value.shape().selected)
+            return value.items[key], label
+
+        return field
 
     def subscript(self, node: ast.Subscript, container: Eval, index: Eval) -> Eval:
         """Compile reading an element."""
@@ -239,7 +147,7 @@ class Expressions(Variables):
                 return site.evaluate(get_item, (value, label), (key, chooser))
             if (
                 kind is Dict
-                and (len(key) < _SHORT if type(key) is str else type(key) is int)
+                and (len(key) < SHORT if type(key) is str else type(key) is int)
                 and key in value.items
             ):
                 item = value.items[key]
@@ -274,6 +182,10 @@ class Expressions(Variables):
         parts = [self.expression(node.value if isinstance(node, ast.Starred) else node) for node in nodes]
         stars = [self.site(node) if isinstance(node, ast.Starred) else None for node in nodes]
         if not any(stars):
+            if len(parts) == 1:
+                return lambda frame: ([parts[0](frame)], CLEAN)
+            if len(parts) == 2:
+                return lambda frame: ([parts[0](frame), parts[1](frame)], CLEAN)
             return lambda frame: ([part(frame) for part in parts], CLEAN)
 
         def run(frame: Frame) -> tuple[list[Value], Label]:
@@ -311,11 +223,9 @@ class Expressions(Variables):
 
     def on_Dict(self, node: ast.Dict) -> Eval:
         site, values = self.site(node), [self.expression(value) for value in node.values]
-        if all(isinstance(key, ast.Constant) for key in node.keys):
-            region, entries = (
-                site.home.containers,
-                [*zip([key.value for key in node.keys], values, strict=True)],
-            )  # type: ignore[union-attr]
+        keys = [key.value for key in node.keys if isinstance(key, ast.Constant)]
+        if len(keys) == len(values):
+            region, entries = site.home.containers, list(zip(keys, values, strict=True))
 
             def literal(frame: Frame) -> Value:
                 found = [(key, value(frame)) for key, value in entries]
@@ -343,8 +253,8 @@ class Expressions(Variables):
                 size += len(text)
                 if own is not CLEAN:
                     label = join(label, own)
-            if size > _SHORT:
-                vm.reserve(size)
+            if size > SHORT:
+                vm.reserve(size * max(map(width, pieces)))
             return "".join(pieces), label.computed
 
         return run
@@ -370,17 +280,14 @@ class Expressions(Variables):
 
     def on_Call(self, node: ast.Call) -> Eval:
         site, callee, positional = self.site(node), self.expression(node.func), self.elements(node.args)
-        named = [(keyword.arg, self.expression(keyword.value)) for keyword in node.keywords]
-        spreads = any(name is None for name, _ in named)
+        keywords = [(keyword.arg, self.expression(keyword.value)) for keyword in node.keywords]
 
         def run(frame: Frame) -> Value:
             function = callee(frame)
             args, spread = positional(frame)
-            if not spreads:
-                return site.call(
-                    function, args, {name: value(frame) for name, value in named} if named else {}, spread
-                )  # type: ignore[misc]
-            kwargs, decided = site.perform(_keywords, [(name, value(frame)) for name, value in named])
+            if not keywords:
+                return site.call(function, args, {}, spread)
+            kwargs, decided = site.perform(_keywords, [(name, value(frame)) for name, value in keywords])
             return site.call(function, args, kwargs, join(spread, decided))
 
         return run

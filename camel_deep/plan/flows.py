@@ -6,6 +6,7 @@ statements, and tells objects apart by where they were made.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -14,34 +15,56 @@ from camel_deep.plan.heap import Home, Region
 
 Watcher = Callable[[Any], None]
 
+_WORK_BETWEEN_CHECKS = 2048
+_BYTES_PER_WORK = 512
+
 
 class Flow:
     """The abstract objects that one variable, expression or field may be."""
 
-    __slots__ = ("_work", "things", "watchers")
+    __slots__ = ("_work", "fresh", "targets", "things", "watchers")
 
     def __init__(self, solver: Solver) -> None:
-        self._work = solver.work
-        self.things: dict[Any, None] = {}
-        self.watchers: list[Watcher] = []
+        self._work = solver.changed
+        self.things: set[Any] = set()
+        self.fresh: set[Any] | None = None
+        """The things that `targets` and `watchers` have yet to see."""
+        self.targets: set[Flow] | None = None
+        self.watchers: list[Watcher] | None = None
 
     def add(self, thing: Any) -> None:
         """Add one object."""
-        if thing not in self.things:
-            self.things[thing] = None
-            if self.watchers:
-                self._work.append((self.watchers.copy(), (thing,)))
+        self.add_all({thing})
+
+    def add_all(self, things: set[Any]) -> None:
+        """Add several."""
+        new = things - self.things
+        if new:
+            self.things |= new
+            if self.fresh is None:
+                self.fresh = new
+                self._work.append(self)
+            else:
+                self.fresh |= new
 
     def watch(self, watcher: Watcher) -> None:
-        """Have `watcher` see each object once, now or later."""
+        """Have `watcher` see each object once. It does so only while solving."""
+        if self.watchers is None:
+            self.watchers = []
         self.watchers.append(watcher)
-        if self.things:
-            self._work.append(((watcher,), tuple(self.things)))
+        if self.things and (seen := self.things - self.fresh if self.fresh else self.things):
+            self._work.append((watcher, tuple(seen)))
 
     def take(self, source: Flow | None) -> None:
         """Include all that `source` may be."""
-        if source is not None and source is not self:
-            source.watch(self.add)
+        if source is None or source is self:
+            return
+        if source.targets is None:
+            source.targets = set()
+        if self not in source.targets:
+            source.targets.add(self)
+            if source.things:
+                self.add_all(source.things)
 
 
 class Place:
@@ -49,9 +72,9 @@ class Place:
 
     __slots__ = ("_fields", "_solver", "advanced", "anywhere", "contents", "fills", "home", "written")
 
-    def __init__(self, solver: Solver, inner: Place | None = None) -> None:
+    def __init__(self, solver: Solver) -> None:
         self._solver = solver
-        self.home: Home = Home(inner.home if inner else None)
+        self.home = Home()
         self.contents = Flow(solver)
         self.anywhere = Flow(solver)
         """What was stored under a key that the source does not spell out."""
@@ -95,29 +118,35 @@ class Solver:
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.work: list[tuple[Any, tuple[Any, ...]]] = []
+        self.changed: deque[Flow | tuple[Watcher, tuple[Any, ...]]] = deque()
 
     def solve(self) -> None:
         """Finish all pending work, within the limits of time and memory."""
-        meter, work, done = self.ledger.meter, self.work, 0
-        while work:
-            watchers, things = work[-1]
-            done += len(watchers) * len(things)
-            if done > 2048:
-                # Before the pop, so that a limit loses no work.
+        meter, changed, done = self.ledger.meter, self.changed, 0
+        while changed:
+            if done > _WORK_BETWEEN_CHECKS:
                 meter.check_clock()
-                meter.reserve(256 * done)
+                meter.reserve(_BYTES_PER_WORK * done)
                 done = 0
-            work.pop()
-            for watcher in watchers:
-                for thing in things:
-                    watcher(thing)
+            work = changed.popleft()
+            if isinstance(work, Flow):
+                fresh, work.fresh = work.fresh or set(), None
+                for target in work.targets or ():
+                    target.add_all(fresh)
+                done += 1 + len(fresh) * len(work.targets or ()) // 8
+                if work.watchers:
+                    things = tuple(fresh)
+                    changed.extend([(watcher, things) for watcher in work.watchers])
+            else:
+                done += len(work[1])
+                for thing in work[1]:
+                    work[0](thing)
         self.ledger.reset()
 
     def flow(self, *things: Any) -> Flow:
         """Return a new flow."""
         flow = Flow(self)
-        flow.things = dict.fromkeys(things)
+        flow.things.update(things)
         return flow
 
     def union(self, *flows: Flow | None) -> Flow | None:
@@ -145,12 +174,11 @@ class Solver:
             each_place(result, lambda place: result.take(place.contents))
         return result
 
-    def layers(self) -> list[Place]:
+    def layers(self, outer: Place | None = None) -> list[Place]:
         """Return places for a new value, for the containers in it, and for all deeper ones."""
-        deep = Place(self)
-        middle = Place(self, deep)
-        outer = Place(self, middle)
+        outer, middle, deep = outer or Place(self), Place(self), Place(self)
         for holder, held in ((outer, middle), (middle, deep), (deep, deep)):
+            holder.home.inner = held.home
             holder.anywhere.add(held)
         return [outer, middle, deep]
 

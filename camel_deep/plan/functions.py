@@ -88,7 +88,7 @@ class Functions(Expressions):
                 site.runs.taint(NO_FRAME, label)
                 items = value if label is CLEAN else within(value, label)
             else:
-                items = split(source)  # type: ignore[assignment]
+                items = split(source)
             for assign, item in zip(stores, items, strict=True):
                 assign(frame, item)
 
@@ -180,16 +180,24 @@ class Functions(Expressions):
         iterable = self.expression(clause.iter) if index else self.expression(None)
         store, test = self.target(clause.target), self._condition(clause)
         effects = self.aliases.effects[node, "inside"]
+        variable = self.plan.names.variables.get(clause.target)
+        slot = variable.slot if variable and variable.region is None else 0
 
         def run(frame: Frame, collected: _Collected, source: Value | None) -> None:
             source = source or iterable(frame)
-            add, filters = collected.items.append, CLEAN
+            add = collected.items.append
+            filters = last_pc = last_label = narrowed = CLEAN
             saved = vm.enter()
             try:
                 for item in site.iterate(source):
                     vm.fuel -= steps
                     local = vm.local
-                    store(frame, item if local is CLEAN or local is item[1] else picked(item, local))
+                    if local is not item[1] and local is not CLEAN:
+                        item = picked(item, local)
+                    if slot:
+                        frame[slot] = item
+                    else:
+                        store(frame, item)
                     pc = None
                     if test is not None:
                         tested = test(frame)
@@ -204,7 +212,9 @@ class Functions(Expressions):
                             elif outcome and label is not local:
                                 # Whether one element is kept says nothing about the next.
                                 pc = vm.pc
-                                vm.pc = join(pc, label.selected)
+                                if pc is not last_pc or label is not last_label:
+                                    last_pc, last_label, narrowed = pc, label, join(pc, label.selected)
+                                vm.pc = narrowed
                         if not outcome:
                             continue
                     if inner is None:

@@ -6,6 +6,8 @@ import ast
 import warnings
 from typing import Any
 
+from pydantic import BaseModel
+
 from camel_deep.limits import Limits
 from camel_deep.plan.diagnostics import Diagnostic, Source
 
@@ -32,9 +34,16 @@ _INSTEAD = {
     "TryStar": ("except*", "Use a plain except."),
     "TypeAlias": ("the type statement", "Assign the type to a name."),
 }
+_INSTEAD_OF = {
+    "__class__": "Write type(x).__name__.",
+    "__dict__": "Use model_dump(), or name the fields.",
+    "__members__": "Iterate over the enum.",
+}
 _TOKENS = ("ctx", "op", "ops")
 _CLASS_HELP = "A class only lists fields, as in `class Item(BaseModel): name: str`. Put code in a function."
 _STEP_NODES = 8
+LONGEST_NAME = 200
+"""Names are printed with each value of a class, and so must stay small."""
 
 
 class Rejected(Exception):
@@ -118,6 +127,11 @@ class Grammar:
         if kind not in _ALLOWED:
             what, instead = _INSTEAD.get(kind.__name__, (kind.__name__, "Say it in plainer Python."))
             self.refuse(node, f"{what} is not supported in a plan", instead)
+            if kind is ast.Match:
+                # Its patterns would only add noise.
+                raise Rejected(self.problems)
+        if len(getattr(node, "name", None) or "") > LONGEST_NAME:
+            self.refuse(node, "this name is too long", f"Use at most {LONGEST_NAME} characters.")
         if rule := _RULES.get(kind):
             rule(self, node)
         outer = self._nodes = self._nodes + 1
@@ -129,7 +143,11 @@ class Grammar:
 
     def _attribute(self, node: ast.Attribute) -> None:
         if node.attr.startswith("_") and node.attr not in ("__name__", "_asdict", "_replace", "_fields"):
-            self.refuse(node, f"the attribute {node.attr} is not reachable", "Use public fields and methods.")
+            self.refuse(
+                node,
+                f"the attribute {node.attr} is not reachable",
+                _INSTEAD_OF.get(node.attr, "Use public fields and methods."),
+            )
 
     def _constant(self, node: ast.Constant) -> None:
         if type(node.value) is int and node.value.bit_length() > self.limits.integer_bits:
@@ -172,10 +190,14 @@ class Grammar:
             name = member_name(statement)
             if name is None:
                 self.refuse(statement, "this cannot stand in a class", _CLASS_HELP)
-            elif name.startswith(("_", "model_")):
-                self.refuse(statement, f"a field cannot be called {name}", "Give it a plain name.")
+            elif name.startswith("_") or (name.startswith("model_") and hasattr(BaseModel, name)):
+                self.refuse(
+                    statement, f"a field cannot be called {name}", "Remove it, or give it a plain name."
+                )
             elif isinstance(statement, ast.AnnAssign):
                 statement.annotation = self._unquote(statement.annotation)
+                if any(getattr(part, "id", None) == node.name for part in ast.walk(statement.annotation)):
+                    self.refuse(statement, "a schema cannot contain itself", "Use a flat list, with ids.")
 
     def _unquote(self, node: ast.expr) -> ast.expr:
         """Read a quoted annotation as plan source, so that it is checked like the rest."""

@@ -74,12 +74,12 @@ class Home:
 
     __slots__ = ("containers", "filled", "inner", "iterators")
 
-    def __init__(self, inner: Home | None = None) -> None:
+    def __init__(self) -> None:
         self.containers = Region()
         self.iterators: Region | None = None
         self.filled: Region | None = None
         """For `defaultdict`s, which a mere look-up can change."""
-        self.inner = inner or self
+        self.inner = self
 
 
 class Cell:

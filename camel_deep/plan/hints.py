@@ -17,6 +17,7 @@ NAMES = {
     **dict.fromkeys(("dataclass", "TypedDict"), "Derive the class from BaseModel."),
     "input": "A plan cannot ask questions. print() what is missing.",
     "Path": f"Paths are plain strings. {FILE_TOOLS}",
+    "KeyboardInterrupt": "A plan cannot catch this. Remove the handler.",
     "reduce": "Use a for loop.",
 }
 

@@ -13,7 +13,7 @@ from camel_deep.plan.lift import Importer
 from camel_deep.plan.meter import Fatal
 from camel_deep.plan.plain import SCALARS, Exporter
 from camel_deep.plan.site import Site
-from camel_deep.plan.values import Builtin
+from camel_deep.plan.values import Builtin, Does
 
 
 class Crash(Halt):
@@ -29,7 +29,7 @@ def as_builtin(host: HostFunction) -> Builtin:
     def run(site: Site, /, *args: Value, **kwargs: Value) -> Value:
         return call_host(site, host, args, kwargs)
 
-    return Builtin(host.name, run)
+    return Builtin(host.name, run, Does.DEEP)
 
 
 def call_host(site: Site, host: HostFunction, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
@@ -45,10 +45,11 @@ def call_host(site: Site, host: HostFunction, args: Sequence[Value], kwargs: dic
     try:
         result = host.call(call)
     except HostError as failure:
+        if isinstance(failure.error, RecursionError | MemoryError):
+            failure.error = RuntimeError(f"the tool ran into a {type(failure.error).__name__}")
         label = join(failure.label, vm.local)
         vm.received = join(vm.received, label)
-        vm.risk(label)
-        raise site.error(failure.error, label.untrusted) from None
+        raise site.error(failure.error, label.untrusted, decided=label) from None
     except Exception as error:
         raise Crash(error) from None
     finally:
@@ -78,7 +79,7 @@ def _arguments(
     arguments = {}
     exporter = None
     for name, (value, label) in given.items():
-        if type(value) not in SCALARS:
+        if type(value) not in SCALARS or type(value) is range:
             exporter = exporter or Exporter(site)
             exporter.label = CLEAN
             (value,) = exporter.each(((value, label),))

@@ -46,8 +46,11 @@ class Interpreter:
         limits: Limits,
         exceptions: Iterable[type[Exception]] = (),
         clock: Callable[[], datetime] = _now,
+        poll: Callable[[], None] | None = None,
     ) -> None:
+        """Plans may name `exceptions`. `poll` is called every few steps, and may raise a `Halt`."""
         self._vm = Machine(limits, {function.name: function for function in functions}, clock)
+        self._vm.poll = poll
         self._exceptions = {kind.__name__: kind for kind in exceptions}
         self._vm.own_classes.update(self._exceptions.values())
         self._solver = Solver(Ledger(self._vm))

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, MappingView
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -21,17 +21,19 @@ from camel_deep.plan.machine import Machine
 from camel_deep.plan.plain import SMALL, WORD, ShownRecord
 from camel_deep.plan.values import Row
 
+K = TypeVar("K", bound=Keyed)
+
+_BASES: tuple[type, ...] = (int, float, bytes, Decimal, tuple, set, frozenset)
 _BITS_PER_DIGIT = 3.33
-_AS_THEY_ARE = SMALL | {str, int}
+_LOWEST = -WORD
 _NO_HOME = Home()
 """For the frozensets inside keys, which never change."""
 
 
 def check_decimal(vm: Machine, number: Decimal) -> None:
     """Refuse a Decimal that would be a huge integer or a huge string."""
-    if number.is_finite():
-        _, digits, exponent = number.as_tuple()
-        vm.check_bits((len(digits) + abs(int(exponent))) * _BITS_PER_DIGIT)
+    _, digits, exponent = number.as_tuple()
+    vm.check_bits((len(digits) + (abs(exponent) if isinstance(exponent, int) else 0)) * _BITS_PER_DIGIT)
 
 
 class Lifter:
@@ -45,7 +47,7 @@ class Lifter:
     def lift(self, plain: Any, home: Home, depth: int = 0) -> Value:
         """Copy `plain`. The label is only what marks inside it add."""
         kind = type(plain)
-        if kind in SMALL or (kind is int and -WORD < plain < WORD):
+        if kind in SMALL or (kind is int and _LOWEST < plain < WORD):
             return plain, CLEAN
         vm = self.vm
         if kind is str or kind is bytes:
@@ -62,6 +64,7 @@ class Lifter:
             return tuple(self._each(plain, home, depth)), CLEAN
         if kind is int:
             vm.check_bits(plain.bit_length())
+            vm.reserve(plain.bit_length() >> 3)
             return plain, CLEAN
         if kind is Decimal:
             check_decimal(vm, plain)
@@ -78,7 +81,7 @@ class Lifter:
             kind = type(item)
             if kind is dict and depth <= vm.limits.nesting:
                 lifted.append((self._dict(item, dict, inner, depth), CLEAN))
-            elif (kind is str and len(item) <= 1024) or (kind is int and -WORD < item < WORD):
+            elif (kind is str and len(item) <= 1024) or (kind is int and _LOWEST < item < WORD):
                 lifted.append((item, CLEAN))
             else:
                 lifted.append(self.lift(item, inner, depth))
@@ -88,13 +91,15 @@ class Lifter:
         if len(plain) <= 32:
             for key, item in plain.items():
                 held = type(item)
-                if type(key) is not str or held not in _AS_THEY_ARE or (held is int and abs(item) > WORD):
+                if type(key) is not str or not (
+                    held is str or (_LOWEST < item < WORD if held is int else held in SMALL)
+                ):
                     break
             else:
                 return Dict(home.containers, dict(plain), kind)
         return self._fill(Dict(home.containers, {}, kind), plain, home, depth)
 
-    def _fill(self, target: Any, plain: Mapping[Any, Any], home: Home, depth: int) -> Any:
+    def _fill(self, target: K, plain: Mapping[Any, Any], home: Home, depth: int) -> K:
         for key, item in zip(plain, self._each(plain.values(), home, depth), strict=True):
             target.put(key if type(key) is str else self._key(key, depth), item)
         return target
@@ -124,7 +129,9 @@ class Lifter:
         if isinstance(plain, tuple) and not isinstance(plain, Enum):
             row = Row(self._each(plain, home, depth))
             row.kind = type(plain)
-            return (row if hasattr(plain, "_fields") else tuple(row)), CLEAN
+            if type(plain).__name__ == "IsoCalendarDate":
+                row.kind = _ISO_WEEK
+            return (row if hasattr(row.kind, "_fields") else tuple(row)), CLEAN
         if isinstance(plain, MappingView):
             return List(home.containers, self._each(plain, home, depth)), CLEAN  # type: ignore[arg-type]
         return plain, CLEAN
@@ -132,8 +139,7 @@ class Lifter:
     def _record(self, kind: type, fields: Mapping[str, Any], original: Any, home: Home, depth: int) -> Record:
         record = Record(home.containers, {}, kind)
         record.original = original
-        self._fill(record, fields, home, depth)
-        return record
+        return self._fill(record, fields, home, depth)
 
 
 def lift_key(vm: Machine, key: Any, label: Label) -> Value:
@@ -194,7 +200,7 @@ class Importer(Lifter):
         """Return the built-in equal of a subclass or a near relative."""
         if isinstance(plain, str):
             return str.__str__(plain)
-        for base in (int, float, bytes, Decimal, tuple, set, frozenset):
+        for base in _BASES:
             if isinstance(plain, base):
                 return base(plain)
         if isinstance(plain, bytearray):
@@ -205,7 +211,7 @@ class Importer(Lifter):
             return list(plain)  # type: ignore[arg-type]
         for moment in (datetime.datetime, datetime.date):
             if isinstance(plain, moment):
-                return moment.fromisoformat(moment.isoformat(plain))  # type: ignore[arg-type]
+                return moment.fromisoformat(moment.isoformat(plain))
         if isinstance(plain, UUID | PurePath) or type(plain).__module__.startswith(_TEXTUAL_MODULES):
             return str(plain)
         hint = (
@@ -254,3 +260,6 @@ def row_class(name: str, fields: tuple[str, ...]) -> Any:
     return type(
         name, (tuple,), {"__slots__": (), "__module__": "__main__", "_fields": fields, "__repr__": show}
     )
+
+
+_ISO_WEEK = row_class("datetime.IsoCalendarDate", ("year", "week", "weekday"))

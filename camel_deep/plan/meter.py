@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections.abc import Callable
 from time import monotonic
 
 from camel_deep.limits import Limits
@@ -65,6 +66,8 @@ class Meter:
         self.limits = limits
         self.memory_bytes = limits.memory_mb << 20
         self.fuel = self._granted = min(_STEPS_BETWEEN_CHECKS, limits.steps)
+        self.poll: Callable[[], None] | None = None
+        """Called every few steps, so that the host can raise a `Halt`."""
         self.depth = 0
         self.safe_depth = min(_DEPTH_THAT_NEEDS_ROOM, limits.recursion)
         self._has_stack_room = False
@@ -72,7 +75,7 @@ class Meter:
         self._tool_calls = 0
         self._output_bytes = 0
         self._seconds_left = float(limits.seconds)
-        self._deadline = 0.0
+        self.deadline = 0.0
         self._allocated = 0
         self._next_measurement = self.memory_bytes // 32
         self._resident_base: int | None = None
@@ -85,12 +88,12 @@ class Meter:
 
     def start(self) -> None:
         """Start the clock for one plan."""
-        self._deadline = monotonic() + self._seconds_left
+        self.deadline = monotonic() + self._seconds_left
         self._resident_base = None
 
     def stop(self) -> None:
         """Stop the clock, and give back the stack."""
-        self._seconds_left = self._deadline - monotonic()
+        self._seconds_left = self.deadline - monotonic()
         self.depth = 0
         self.safe_depth = min(_DEPTH_THAT_NEEDS_ROOM, self.limits.recursion)
         if self._has_stack_room:
@@ -99,7 +102,7 @@ class Meter:
 
     def waited(self, seconds: float) -> None:
         """Leave out time that the host spent, and what it allocated meanwhile, such as a model."""
-        self._deadline += seconds
+        self.deadline += seconds
         if seconds > _LONG_WAIT_SECONDS and self._resident_base is not None:
             self._resident_base = _resident_bytes() - self._grown
 
@@ -117,12 +120,14 @@ class Meter:
         if self._steps > self.limits.steps:
             raise self.exceeded("steps", "the plan took too many steps")
         self._allocated += spent * _MOST_BYTES_PER_STEP
+        if self.poll is not None:
+            self.poll()
         self.check_clock()
         self.reserve(0)
 
     def check_clock(self) -> None:
         """Stop the run if its time is up."""
-        if monotonic() > self._deadline:
+        if monotonic() > self.deadline:
             raise self.out_of_time()
 
     def out_of_time(self) -> LimitError:
@@ -132,7 +137,7 @@ class Meter:
     def seconds_left(self) -> float:
         """Return how long one operation may still take."""
         self.check_clock()
-        return max(0.001, self._deadline - monotonic())
+        return max(0.001, self.deadline - monotonic())
 
     def expect_work(self, operations: int) -> None:
         """Refuse one uninterruptible operation that would outlast the run, at a nanosecond apiece."""

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from camel_deep.labels import CLEAN, Label, join, join_all
-from camel_deep.plan.heap import Deque, Dict, Keyed, List, Record, Set, Value
+from camel_deep.plan.heap import DefaultDict, Deque, Dict, Keyed, List, Record, Set, Value
 from camel_deep.plan.typeforms import is_type
 from camel_deep.plan.values import Bound, Builtin, Function, Inert, Iter, Module, Row, View
 
@@ -28,9 +28,13 @@ DATES = (datetime.date, datetime.datetime, datetime.time, datetime.timedelta, da
 SMALL = frozenset({type(None), bool, float, complex, *DATES})
 SCALARS = SMALL | {int, str, bytes, Decimal, range}
 WORD = 1 << 64
+_LOWEST = -WORD
 
 _BYTES_PER_ELEMENT = 48
 _BYTES_PER_CONTAINER = 256
+_LONG_NUMBER_BITS = 1024
+_BYTES_PER_WIDE_CHARACTER = 10
+"""Enough for its escape in a `repr`."""
 
 
 class _InOrder:
@@ -46,7 +50,7 @@ class _InOrder:
         return inside if inside and isinstance(self, set) else f"{type(self).__name__}({inside})"
 
 
-_ORDERED = {kind: type(kind.__name__, (_InOrder, kind), {}) for kind in (set, frozenset)}
+_ORDERED: dict[type, Any] = {kind: type(kind.__name__, (_InOrder, kind), {}) for kind in (set, frozenset)}
 
 
 class ShownRecord:
@@ -71,6 +75,11 @@ class ShownRecord:
         return isinstance(other, ShownRecord) and (self.kind, self.fields) == (other.kind, other.fields)
 
 
+def width(text: object) -> int:
+    """Return the most bytes that a character of `text` takes, and so of any string that includes it."""
+    return 4 if isinstance(text, str) and not text.isascii() else 1
+
+
 def describe(value: Any) -> str:
     """Name a value that has no plain form. Unlike CPython, give no address."""
     if isinstance(value, Bound):
@@ -84,12 +93,12 @@ def describe(value: Any) -> str:
 class Flattener:
     """Copies values, and gathers their labels and their size."""
 
-    __slots__ = ("_open", "label", "site", "size")
+    __slots__ = ("_open", "bits", "elements", "label", "site", "size")
 
     def __init__(self, site: Site) -> None:
         self.site = site
         self.label = CLEAN
-        self.size = 0
+        self.size = self.elements = self.bits = 0
         self._open: dict[int, Any] = {}
 
     def each(self, values: Iterable[Value], depth: int = 0) -> list[Any]:
@@ -102,8 +111,11 @@ class Flattener:
                 self.label = label = join(label, own)
             kind = type(value)
             if kind is str:
-                size += len(value)
-            elif not (-WORD < value < WORD if kind is int else kind in SMALL):
+                size += len(value) if value.isascii() else _BYTES_PER_WIDE_CHARACTER * len(value)
+            elif kind is tuple and not depth:
+                value = tuple(self.each(value, depth + 1))
+                label = self.label
+            elif not (_LOWEST < value < WORD if kind is int else kind in SMALL):
                 value = self._copy(value, depth + 1)
                 label = self.label
             copies.append(value)
@@ -113,8 +125,12 @@ class Flattener:
     def _count(self, size: int, elements: int) -> None:
         vm = self.site.vm
         self.size += size
+        self.elements += elements
         if self.size > vm.memory_bytes:
             raise vm.out_of_memory()
+        if self.bits > _LONG_NUMBER_BITS:
+            # Comparing or converting a long number takes the square of its length, each time.
+            vm.expect_work(self.elements * (self.bits // 12) ** 2)
         vm.fuel -= 1 + (elements >> 3)
         if vm.fuel < 0:
             vm.refuel()
@@ -135,6 +151,7 @@ class Flattener:
             self._open.pop(id(value), None)
             return result
         if isinstance(value, Row):
+            self.size += sum(map(len, value.kind._fields))
             return tuple.__new__(value.kind, self.each(value, depth))
         if isinstance(value, View):
             return self._view(value, depth)
@@ -157,7 +174,7 @@ class Flattener:
         if isinstance(value, Set):
             return self._set(value)
         kind = value.kind if isinstance(value, Dict) else dict
-        entries = defaultdict() if kind is defaultdict else kind()
+        entries = self._default_dict(value) if isinstance(value, DefaultDict) else kind()
         self._open[id(value)] = entries
         if value.labels:
             self._note(join_all(value.labels.values()))
@@ -169,7 +186,9 @@ class Flattener:
     def _measure(self, plain: Any, depth: int) -> None:
         """Count something that is already plain, such as a key."""
         if type(plain) is str:
-            self.size += _BYTES_PER_ELEMENT + len(plain)
+            self.size += _BYTES_PER_ELEMENT + len(plain) * (
+                1 if plain.isascii() else _BYTES_PER_WIDE_CHARACTER
+            )
         elif type(plain) in SMALL:
             self.size += _BYTES_PER_ELEMENT
         elif depth > self.site.vm.limits.nesting:
@@ -180,8 +199,18 @@ class Flattener:
                 self._measure(part, depth + 1)
         elif isinstance(plain, int):
             self.size += _BYTES_PER_ELEMENT + plain.bit_length()
+            self.bits = max(self.bits, plain.bit_length())
+        elif isinstance(plain, Decimal):
+            self.size += _BYTES_PER_ELEMENT + len(str(plain))
+            self.bits = max(self.bits, 4 * abs(plain.adjusted()), 4 * len(str(plain)))
         else:
             self._count(4 * len(plain if isinstance(plain, bytes) else repr(plain)), 0)
+
+    def _default_dict(self, value: DefaultDict) -> Any:
+        """Only the harmless built-in factories come along."""
+        factory, label = value.factory
+        self._note(label.selected)
+        return defaultdict(factory if factory in (list, dict, set, int, float, str, bool, tuple) else None)
 
     def _cycle(self, unfinished: Any) -> Any:
         return unfinished
@@ -241,6 +270,10 @@ class Exporter(Flattener):
         return self._atom(key)
 
     def _atom(self, value: Any) -> Any:
+        if type(value) is range and value:
+            # Whoever gets it may well make a list of it.
+            length = abs(value[-1] - value[0]) // abs(value.step) + 1
+            self._count(_BYTES_PER_ELEMENT * length, length)
         if type(value) in SCALARS or isinstance(value, Enum) or is_type(value):
             return value
         return self._refuse(value)

@@ -11,6 +11,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 from enum import EnumType
 from itertools import repeat
+from time import monotonic
 from typing import Any, TypeVar
 
 from camel_deep.labels import CLEAN, Label, join
@@ -21,7 +22,7 @@ from camel_deep.plan.host import Halt
 from camel_deep.plan.lift import Lifter, lift_key
 from camel_deep.plan.machine import Machine, PlanError
 from camel_deep.plan.meter import Fatal
-from camel_deep.plan.plain import SCALARS, SMALL, Flattener
+from camel_deep.plan.plain import SCALARS, SMALL, WORD, Flattener
 from camel_deep.plan.values import Bound, Builtin, Function, Iter, Module, Row, View
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ _STAND_INS: dict[str, type] = {}
 def type_of(value: Any) -> type:
     """Return the class that CPython would report."""
     if isinstance(value, Keyed | Row):
-        return value.kind  # type: ignore[no-any-return]
+        return value.kind
     if isinstance(value, List):
         return type(value.items)
     if isinstance(value, View):
@@ -46,7 +47,18 @@ def type_of(value: Any) -> type:
     if isinstance(value, Iter | Function | Builtin | Bound | Module):
         names = {Function: "function", Module: "module"}
         name = value.name if isinstance(value, Iter) else names.get(type(value), "builtin_function_or_method")
-        return _STAND_INS.get(name) or _STAND_INS.setdefault(name, type(name, (), {"__module__": "builtins"}))
+        # Enough for `isinstance` with the abstract classes. These classes are never called.
+        hooks = (
+            ("__iter__", "__next__")
+            if isinstance(value, Iter)
+            else ()
+            if isinstance(value, Module)
+            else ("__call__",)
+        )
+        protocol = dict.fromkeys(hooks, NotImplemented)
+        return _STAND_INS.get(name) or _STAND_INS.setdefault(
+            name, type(name, (), {"__module__": "builtins", **protocol})
+        )
     return type(value)
 
 
@@ -88,11 +100,13 @@ class Site:
     def perform(self, operation: Callable[..., T], *arguments: Any) -> tuple[T, Label]:
         """Run `operation(self, *arguments)`. Return its result, and what it depended on."""
         vm = self.vm
-        saved = vm.enter()
+        saved = vm.pc, vm.local
+        vm.local = CLEAN
         try:
-            vm.spend(1)
+            vm.fuel -= 1
             result = operation(self, *arguments)
-            vm.check_clock()
+            if vm.fuel < 0 or monotonic() > vm.deadline:
+                vm.refuel()
             return result, vm.local
         except Exception as error:
             raise self.error(error) from None
@@ -100,7 +114,9 @@ class Site:
             vm.stopped_at = vm.stopped_at or self
             raise
         finally:
-            self.runs.taint(NO_FRAME, vm.leave(saved))
+            decided = vm.leave(saved)
+            if not self.runs.idle:
+                self.runs.taint(NO_FRAME, decided)
 
     def evaluate(self, operation: Callable[..., Value], *arguments: Any) -> Value:
         """Like `perform`, for a value, which takes on what the operation depended on."""
@@ -111,7 +127,8 @@ class Site:
         self, callee: Value, args: list[Value], kwargs: dict[str, Value], spread: Label = CLEAN
     ) -> Value:
         """Call anything. `spread` labels the shape of the `*` and `**` operands."""
-        return self.evaluate(_dispatch, callee, args, kwargs, spread)
+        result, decided = self.perform(_dispatch, callee, args, kwargs, spread)
+        return result if decided is CLEAN else (result[0], join(result[1], decided.selected))
 
     def invoke(self, callee: Value, *args: Value, spread: Label = CLEAN) -> Value:
         """Call a function that a library function was given."""
@@ -122,12 +139,15 @@ class Site:
     def error(
         self, error: BaseException, label: Label | None = None, decided: Label = CLEAN
     ) -> BaseException:
-        """Wrap an error whose text may quote data labelled `label`, by default all that was looked at."""
+        """Wrap an error whose text may quote data labelled `label`, by default all that was looked at.
+
+        `decided` is whatever caused it, beyond the current conditions.
+        """
         if isinstance(error, RecursionError | MemoryError):
             self.vm.stopped_at = self
             return self.vm.too_deep() if isinstance(error, RecursionError) else self.vm.out_of_memory()
         label = (self.vm.local if label is None else label).computed
-        self.vm.depend(join(label, decided).selected)
+        self.vm.depend(decided.selected)
         return PlanError(error.with_traceback(None), label, self)
 
     def may_run(self) -> bool:
@@ -162,6 +182,9 @@ class Site:
 
     def key(self, value: Value) -> tuple[Any, Label]:
         """Like `flatten`, for something that must be hashable."""
+        if type(value[0]) is str or type(value[0]) is int:
+            self.vm.depend(value[1].selected)
+            return value
         if isinstance(value[0], Mutable) and not isinstance(value[0], Iter | Set):
             raise TypeError(f"unhashable type: '{type_name(self.look(value))}'")
         key, label = self.flatten(value)
@@ -177,6 +200,7 @@ class Site:
     def iterate(self, iterable: Value) -> Iterator[Value]:
         """Iterate, depending at each step on what decides that there is another."""
         value, label = iterable
+        self.vm.spend(1)
         self.vm.depend(label)
         if isinstance(value, List):
             return self.watch(value, label, iter(value.items))
@@ -184,6 +208,8 @@ class Site:
             return value if label is CLEAN else self.watch(None, label, value)
         if isinstance(value, tuple) and not isinstance(type(value), EnumType):
             return self.watch(None, label, iter(value))
+        if isinstance(value, range) and max(abs(value.start), abs(value.stop)) > WORD:
+            return self.watch(None, label, map(self.computed, value))
         if isinstance(value, str | range | bytes | EnumType):
             return self.watch(None, label, zip(value, repeat(label)))
         if isinstance(value, View):

@@ -163,23 +163,20 @@ class Statements(Functions):
             ast.get_docstring(node),
         )
         lines = [
-            (
-                name,
-                *(part and self.expression(part) for part in (getattr(line, "annotation", None), line.value)),
-            )
+            self._member(name, getattr(line, "annotation", None), line.value)
             for line in node.body
             if isinstance(line, ast.Assign | ast.AnnAssign) and (name := member_name(line))
         ]
 
         def define(frame: Frame) -> Value:
-            parents = [base(frame) for base in bases]
-            members = [
-                classes.Member(name, kind and kind(frame), value and value(frame))
-                for name, kind, value in lines
-            ]
+            parents, members = [base(frame) for base in bases], [line(frame) for line in lines]
             return site.evaluate(classes.define, node.name, parents, members, doc)
 
         return self.assignment(self.store(node), define)
+
+    def _member(self, name: str, *parts: ast.expr | None) -> Callable[[Frame], classes.Member]:
+        kind, value = (part and self.expression(part) for part in parts)
+        return lambda frame: classes.Member(name, kind and kind(frame), value and value(frame))
 
 
 def _export(site: Site, value: Value) -> Value:

@@ -65,14 +65,3 @@ def _bounded(form: Any) -> Any:
     if len(repr(form)) > _MOST_CHARACTERS:
         raise TypeError("this type is too large")
     return form
-
-
-def has_choice(annotation: Any, seen: frozenset[type] = frozenset()) -> bool:
-    """Say whether validation picks among several types, so that one part can change another."""
-    arguments = [item for item in typing.get_args(annotation) if item is not type(None)]
-    if typing.get_origin(annotation) in (typing.Union, types.UnionType) and len(arguments) > 1:
-        return True
-    if isinstance(annotation, type) and annotation not in seen:
-        arguments += {field.annotation for field in getattr(annotation, "model_fields", {}).values()}
-        seen |= {annotation}
-    return any(has_choice(item, seen) for item in arguments if is_type(item))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from enum import IntFlag
 from typing import TYPE_CHECKING, Any
 
 from camel_deep.labels import Label, join
@@ -14,8 +13,8 @@ if TYPE_CHECKING:
     from camel_deep.plan.site import Site
 
 
-class Does(IntFlag):
-    """What the alias analysis must know about a library function."""
+class Does:
+    """What the alias analysis must know about a library function, as bits."""
 
     NOTHING = 0
     HOLDS = 1
@@ -38,6 +37,8 @@ class Does(IntFlag):
     """Given a function or a class, it returns that."""
     NESTS = 1024
     """All that it makes, at any depth, is in one region."""
+    DEEP = 2048
+    """Its result is new and nested, and worth telling apart by depth."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -46,7 +47,7 @@ class Builtin:
 
     name: str
     run: Callable[..., Value]
-    does: Does = Does.NOTHING
+    does: int = Does.NOTHING
 
 
 class Bound:

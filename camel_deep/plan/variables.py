@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 from camel_deep.labels import CLEAN
@@ -47,7 +48,7 @@ class Variables:
         assert variable.scope is not None
         slot, hops = variable.slot, self.scope.depth - variable.scope.depth
         if hops == 0:
-            return lambda frame: frame[slot]
+            return itemgetter(slot)
         if hops == 1:
             return lambda frame: frame[0][slot]
 

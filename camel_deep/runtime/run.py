@@ -85,7 +85,7 @@ class Run:
         self.usable: list[Tool] = []
         """The tools that a plan may name."""
         functions = self._host_functions(quarantine, has_planner=completed is not None)
-        self.interpreter = Interpreter(functions, policy.limits, [NotEnoughInformation])
+        self.interpreter = Interpreter(functions, policy.limits, [NotEnoughInformation], poll=bridge.check_cancelled)
         for name, value in (setup.inputs or {}).items():
             _check_input_name(name, functions)
             self.interpreter.bind(name, _label_input(name, value))

@@ -308,12 +308,7 @@ def test_neither_a_handler_nor_the_tool_can_change_the_other_s_arguments():
 @pytest.mark.parametrize(
     ("sources", "call", "status"),
     [
-        pytest.param(
-            trusted("check"),
-            "check('x')",
-            "done",
-            marks=pytest.mark.xfail(reason="the interpreter takes an error's untrusted text for its cause"),
-        ),
+        (trusted("check"), "check('x')", "done"),
         ("", "check('x')", "denied"),
         (trusted("check", public=False), "check('x')", "denied"),
         (trusted("check"), "check(secret())", "denied"),

@@ -57,12 +57,12 @@ COPIED_ATTRIBUTES = frozenset({"args", "value", "fieldnames", "filename", "errno
 """Attributes whose value may be a fresh container."""
 
 
-def _does_by_name() -> dict[str, Does]:
+def _does_by_name() -> dict[str, int]:
     """Return all that `x.name(...)` might do, whatever `x` is."""
     named = [(name, known) for name, table in METHODS.items() for known in table.values()]
     for table in (*CLASS_MEMBERS.values(), *(module.members for module in MODULES.values())):
         named += table.items()
-    does: dict[str, Does] = {}
+    does: dict[str, int] = {}
     for name, member in named:
         known = CONSTRUCTORS.get(member, member) if isinstance(member, type) else member
         if isinstance(known, Builtin | type):

@@ -42,8 +42,10 @@ def get_data(site: Site, source: Value, name: str) -> Value | None:
     if isinstance(value, Row) and name in value.kind._fields:
         item, own = value[value.kind._fields.index(name)]
         return item, join(own, label)
-    if isinstance(value, Row) and name == "_fields":
-        return site.computed(value.kind._fields)
+    if name == "_fields" and (
+        isinstance(value, Row) or (isinstance(value, type) and issubclass(value, tuple))
+    ):
+        return site.computed(getattr(value, "kind", value)._fields)
     if isinstance(value, EnumType) and name in value.__members__:
         return value.__members__[name], label
     if name == "__name__" and isinstance(value, type | Function | Builtin):
@@ -95,6 +97,8 @@ def get_attribute(site: Site, source: Value, name: str) -> Value:
     if isinstance(value, type | Module):
         owner = value.__name__ if isinstance(value, type) else value.name
         raise AttributeError(f"{owner}.{name} is not available in a plan")
+    if not isinstance(value, Record) and hasattr(type_of(value), name):
+        raise AttributeError(f"{type_name(value)}.{name} is not available in a plan")
     raise AttributeError(f"'{type_name(value)}' object has no attribute '{name}'")
 
 

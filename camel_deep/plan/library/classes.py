@@ -7,6 +7,7 @@ import enum
 import keyword
 import typing
 import warnings
+from collections.abc import Sequence
 from enum import Enum, IntEnum, StrEnum
 from typing import Any, NamedTuple
 
@@ -15,9 +16,11 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from camel_deep.labels import CLEAN, join
+from camel_deep.plan.grammar import LONGEST_NAME
 from camel_deep.plan.heap import Dict, Value
 from camel_deep.plan.library.mappings import finish
 from camel_deep.plan.library.table import entry, function, members, method, properties
+from camel_deep.plan.library.weights import WEIGHTS, weigh_schema
 from camel_deep.plan.lift import row_class
 from camel_deep.plan.plain import SCALARS, Exporter
 from camel_deep.plan.site import CONSTRUCTORS, OWN_CONSTRUCTORS, Site, within
@@ -92,9 +95,9 @@ def _auto(site: Site) -> Value:
 def _field(site: Site, default: Value = (..., CLEAN), **options: Value) -> Value:
     if not set(options) <= _FIELD_OPTIONS:
         raise TypeError(f"Field() takes only: {', '.join(sorted(_FIELD_OPTIONS))}")
-    settings = {name: _declared(site, value) for name, value in {"default": default, **options}.items()}
-    if settings.get("default_factory", list) not in _FACTORIES:
+    if site.look(options.get("default_factory", (list, CLEAN))) not in _FACTORIES:
         raise TypeError("default_factory must be a built-in type such as list or dict")
+    settings = {name: _declared(site, value) for name, value in {"default": default, **options}.items()}
     return pydantic.Field(**settings), site.vm.local.computed
 
 
@@ -139,9 +142,12 @@ def _schema(site: Site, name: str, parents: tuple[Any, ...], lines: list[Member]
         annotation = require_type(site.plain(line.annotation))
         _check_classes(site, annotation)
         fields[line.name] = annotation, ... if line.value is None else _declared(site, line.value)
+    weight = weigh_schema(site, parents, fields.values())
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A field called `json` or `copy` is fine here.
-        return pydantic.create_model(name, __base__=parents, __module__="__main__", __doc__=doc, **fields)
+        made = pydantic.create_model(name, __base__=parents, __module__="__main__", __doc__=doc, **fields)
+    WEIGHTS[made] = weight
+    return made
 
 
 def _check_classes(site: Site, annotation: Any) -> None:
@@ -153,19 +159,24 @@ def _check_classes(site: Site, annotation: Any) -> None:
         if not all(isinstance(note, FieldInfo | str) for note in notes):
             raise TypeError("Annotated takes a type, then Field(...) or text")
         return _check_classes(site, inner)
+    if typing.get_origin(annotation) in _NOT_DATA:
+        raise TypeError("a field holds data: use list[...]")
     for argument in typing.get_args(annotation):
         _check_classes(site, argument)
-    if typing.get_origin(annotation) is None and isinstance(annotation, type):
-        if not (annotation in site.vm.own_classes or annotation in CONSTRUCTORS or annotation in _LEAVES):
-            raise TypeError(f"{annotation.__name__} cannot be the type of a field")
+    known = (site.vm.own_classes, CONSTRUCTORS, _LEAVES)
+    if isinstance(annotation, type) and not any(annotation in classes for classes in known):
+        raise TypeError(f"{annotation.__name__} cannot be the type of a field")
 
 
+_NOT_DATA = (collections.abc.Iterable, collections.abc.Iterator, collections.abc.Callable, type)
 _LEAVES = (Any, object, type(None), pydantic.EmailStr)
 
 
-def _enum(site: Site, name: str, parents: tuple[Any, ...], lines: list[tuple[Any, Value | None]]) -> Any:
+def _enum(site: Site, name: str, parents: tuple[Any, ...], lines: Sequence[tuple[Any, Value | None]]) -> Any:
     if len(lines) > _MOST_MEMBERS:
         raise TypeError(f"an enum may have at most {_MOST_MEMBERS} members")
+    if not _is_name(name.lstrip("_") if isinstance(name, str) else name) or len(name) > LONGEST_NAME:
+        raise TypeError("an enum needs a plain name")
     values = []
     for member, value in lines:
         plain = enum.auto() if value is None else _declared(site, value)
@@ -181,7 +192,8 @@ def _enum(site: Site, name: str, parents: tuple[Any, ...], lines: list[tuple[Any
 
 
 def _is_name(name: Any) -> bool:
-    return isinstance(name, str) and name.isidentifier() and name[0] != "_" and not keyword.iskeyword(name)
+    plain = isinstance(name, str) and len(name) <= LONGEST_NAME and name.isidentifier()
+    return plain and name[0] != "_" and not keyword.iskeyword(name)
 
 
 def _names(site: Site, names: Value) -> list[Any]:

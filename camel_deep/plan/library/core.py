@@ -26,7 +26,7 @@ _EXCEPTIONS = """
     BaseException Exception ArithmeticError AssertionError AttributeError ConnectionError EOFError
     FileExistsError FileNotFoundError FloatingPointError ImportError IndexError IsADirectoryError KeyError
     LookupError MemoryError ModuleNotFoundError NameError NotADirectoryError NotImplementedError OSError
-    OverflowError PermissionError RecursionError RuntimeError StopIteration SyntaxError TimeoutError TypeError
+    OverflowError PermissionError RecursionError RuntimeError StopIteration TimeoutError TypeError
     UnboundLocalError UnicodeDecodeError UnicodeEncodeError UnicodeError ValueError ZeroDivisionError
 """
 

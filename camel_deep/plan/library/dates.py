@@ -20,6 +20,7 @@ from camel_deep.plan.machine import Machine
 from camel_deep.plan.site import Site
 
 _LONGEST_PATTERN = 200
+_LONGEST_ZONE_NAME = 64
 
 
 def _strftime_cost(vm: Machine, moment: Any, format: Any = "") -> None:
@@ -32,13 +33,19 @@ def _strptime_cost(vm: Machine, text: Any, format: Any) -> None:
         raise ValueError(f"strptime() reads at most {_LONGEST_PATTERN} characters")
 
 
-for _kind in (date, datetime, time, timedelta, timezone):
+def _zone_cost(vm: Machine, offset: Any = None, name: Any = "") -> None:
+    if isinstance(name, str) and len(name) > _LONGEST_ZONE_NAME:
+        raise ValueError(f"the name of a time zone may have at most {_LONGEST_ZONE_NAME} characters")
+
+
+constructor(timezone)(native(timezone, _zone_cost))
+for _kind in (date, datetime, time, timedelta):
     constructor(_kind)(native(_kind))
 for _kind in (date, datetime, time):
     native_methods(
         _kind,
-        """isoformat replace weekday isoweekday isocalendar toordinal ctime date time timetz timestamp astimezone
-        utcoffset tzname dst""",
+        """isoformat replace weekday isoweekday isocalendar toordinal ctime date time timetz timestamp
+        astimezone utcoffset tzname dst""",
     )
     native_methods(_kind, "strftime", _strftime_cost)
     class_members(_kind, "fromisoformat min max")

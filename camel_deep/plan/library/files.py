@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from camel_deep.labels import CLEAN, join
-from camel_deep.plan.heap import NONE, Value
+from camel_deep.plan.heap import NONE, Dict, Value
 from camel_deep.plan.hostcalls import call_host
 from camel_deep.plan.library.table import function, members, method, properties
 from camel_deep.plan.machine import PlanError
+from camel_deep.plan.plain import Flattener
 from camel_deep.plan.site import Site, type_name
 from camel_deep.plan.values import Does, Iter
 
@@ -22,15 +23,17 @@ MODES = {
 }
 """The tools that each mode of `open` needs."""
 
+_BYTES_PER_WRITTEN_CHARACTER = 16
 _EMPTY: Value = ("", CLEAN)
 
 
 class Stream(Iter):
     """An open file. Its one label covers the text and the position."""
 
-    __slots__ = ("buffer", "mode", "path")
+    __slots__ = ("buffer", "closed", "mode", "path")
 
     buffer: io.StringIO
+    closed: bool
     mode: str
     path: Value
 
@@ -53,13 +56,16 @@ def _new_stream(site: Site, text: Any, newline: Any, mode: str, path: Value) -> 
     site.vm.reserve(4 * len(text or ""))
     stream: Stream = site.new_iterator("TextIO", iter(()), Stream)[0]
     stream.buffer, stream.mode, stream.path = io.StringIO(text, newline), mode, path
+    stream.closed = False
     stream.source = _Lines(site, stream)
     stream.label = stream.label.computed
     return stream
 
 
 def _allowed(stream: Stream, action: str) -> Stream:
-    if stream.mode and (stream.mode == "r") != (action == "r"):
+    if stream.closed:
+        raise ValueError("I/O operation on closed file.")
+    if action and stream.mode and (stream.mode == "r") != (action == "r"):
         raise io.UnsupportedOperation("not readable" if action == "r" else "not writable")
     return stream
 
@@ -71,7 +77,7 @@ def _use(site: Site, file: Value, action: str = "") -> io.StringIO:
         raise TypeError(f"expected an open file, not a {type_name(stream)}")
     site.vm.depend(stream.shape())
     stream.label = join(stream.label, site.vm.pc.computed)
-    return (_allowed(stream, action) if action else stream).buffer
+    return _allowed(stream, action).buffer
 
 
 @function("io.StringIO", Does.DEFERS)
@@ -94,7 +100,7 @@ def _open(
     if letter in "ra":
         text = _read_file(site, file) if letter == "r" else _existing(site, file)
     ending = site.plain(newline)
-    stream = _new_stream(site, site.plain(text), ending if letter == "r" else "", letter, file)
+    stream = _new_stream(site, site.plain(text), ending if letter == "r" else ending or "", letter, file)
     stream.buffer.seek(0, io.SEEK_SET if letter == "r" else io.SEEK_END)
     return stream, CLEAN
 
@@ -119,6 +125,7 @@ def close(site: Site, file: Value) -> Value:
         raise TypeError(
             f"'{type_name(site.look(file))}' object does not support the context manager protocol"
         )
+    stream.closed = True
     if stream.mode in ("w", "x", "a"):
         content = stream.buffer.getvalue(), join(stream.shape(), file[1]).computed
         overwrite = {"overwrite": (stream.mode != "x", CLEAN)}
@@ -176,22 +183,32 @@ def _seek(site: Site, self: Value, position: Value, /) -> Value:
     return site.computed(_use(site, self).seek(0))
 
 
-def _do_nothing(site: Site, self: Value, /) -> Value:
+@method(Stream, "close")
+def _close(site: Site, self: Value, /) -> Value:
+    self[0].label = join(self[0].label, site.vm.pc.computed)
+    self[0].closed = True
     return NONE
 
 
-method(Stream, "close")(_do_nothing)
-method(Stream, "flush")(_do_nothing)
+@method(Stream, "flush")
+def _flush(site: Site, self: Value, /) -> Value:
+    _use(site, self)
+    return NONE
 
 
 def _plain_options(site: Site, options: dict[str, Value]) -> dict[str, Any]:
     return dict(zip(options, site.plain_each(options.values()), strict=True))
 
 
-def _lines(site: Site, source: Value) -> list[Any]:
-    lines = site.plain_each(site.items(source))
-    site.vm.reserve(sum(24 * len(line) for line in lines if isinstance(line, str) and len(line) > 1 << 16))
-    return lines
+def _lines(site: Site, source: Value) -> Iterator[Any]:
+    return _paid_for(site, site.plain_each(site.items(source)))
+
+
+def _paid_for(site: Site, lines: list[Any]) -> Iterator[Any]:
+    # One row can span any number of lines.
+    for line in lines:
+        site.vm.reserve(24 * len(line) if isinstance(line, str) else 0)
+        yield line
 
 
 @function("csv.reader", Does.DEFERS | Does.NESTS)
@@ -252,13 +269,15 @@ def _dict_writer(site: Site, f: Value, fieldnames: Value, **options: Value) -> V
 def _emit(site: Site, self: Value, action: str, *rows: Value) -> Value:
     writer: Writer = self[0]
     site.vm.depend(writer.shape())
-    plain = [
-        site.plain(site.new_list(site.items(row)) if isinstance(site.look(row), Iter | range) else row)
-        for row in rows
-    ]
+    flattener = Flattener(site)
+    plain = flattener.each(
+        [row if isinstance(site.look(row), Dict) else site.new_tuple(site.items(row)) for row in rows]
+    )
+    site.vm.depend(flattener.label.selected)
     names = getattr(writer.writer, "fieldnames", ())
-    site.vm.reserve(len(names) * (64 + len(str(getattr(writer.writer, "restval", "")))))
-    site.vm.reserve(sum(8 * len(row) for row in plain if isinstance(row, str | bytes)))
+    fillers = len(names) * (64 + len(str(getattr(writer.writer, "restval", "")))) + len(str(names))
+    repeats = 1 + len(names) - len(set(names))
+    site.vm.reserve(_BYTES_PER_WRITTEN_CHARACTER * (flattener.size * repeats + fillers))
     writer.pending.seek(0)
     writer.pending.truncate()
     getattr(writer.writer, action)(*plain)

@@ -11,22 +11,27 @@ from camel_deep.labels import CLEAN
 from camel_deep.plan.heap import Value
 from camel_deep.plan.library.table import PROPERTIES, function, method
 from camel_deep.plan.machine import Machine
-from camel_deep.plan.plain import DATES, Flattener, ShownRecord
+from camel_deep.plan.plain import DATES, SCALARS, Flattener, ShownRecord
 from camel_deep.plan.site import Site
 
 CONVERSIONS: dict[str, Any] = {"s": str, "r": repr, "a": ascii}
+_MOST_DIGITS = 30
+_LONGEST_SPEC = 1_000
 _NUMBER = re.compile(r"\d+")
 _DIRECTIVE = re.compile(r"%(?:\([^()]*+\))?+[-#0 +]*+(\*|\d*+)(?:\.(\*|\d*+))?+")
 _ACCESS = re.compile(r"\.([^.\[]+)|\[([^\]]+)\]")
 
 
 def _width(digits: str) -> int:
-    return int(digits.lstrip("0")[:18] or 0)
+    # Python takes any script's digits, and any number of zeros in front.
+    return int(digits or 0) if len(digits) <= _MOST_DIGITS else 10**_MOST_DIGITS
 
 
 def format_plain(vm: Machine, plain: Any, spec: Any) -> str:
     """Return `format(plain, spec)`."""
     if isinstance(spec, str):
+        if len(spec) > _LONGEST_SPEC:
+            raise ValueError("the format specifier is too long")
         widest = (
             256 * len(spec)
             if isinstance(plain, DATES)
@@ -87,6 +92,7 @@ class _Formatter(string.Formatter):
         value = args[self._position(first, len(args))] if not first or first.isdecimal() else named[first]
         position = len(first)
         while position < len(field):
+            self.vm.spend(1)
             access = _ACCESS.match(field, position)
             if access is None:
                 raise ValueError("invalid field name in format string")
@@ -110,8 +116,11 @@ def _attribute(plain: Any, name: str) -> Any:
         return plain.fields[name]
     if isinstance(plain, tuple) and name in getattr(plain, "_fields", ()):
         return plain[plain._fields.index(name)]  # type: ignore[attr-defined]
-    if any(name in PROPERTIES.get(kind, ()) for kind in type(plain).__mro__) and name != "value":
-        return getattr(plain, name)
+    if any(name in PROPERTIES.get(kind, ()) for kind in type(plain).__mro__):
+        found = getattr(plain, name)
+        # An error or an enum member can come from a tool, and hold the host's objects.
+        if type(found) in SCALARS:
+            return found
     raise AttributeError(f"'{type(plain).__name__}' object has no attribute '{name}' that a format can read")
 
 

@@ -16,7 +16,7 @@ from camel_deep.labels import CLEAN, Label, join, join_all
 from camel_deep.plan.heap import NONE, Dict, List, Value, picked
 from camel_deep.plan.library.operators import binary
 from camel_deep.plan.library.table import CLASS_MEMBERS, FALSE, entry, function, members
-from camel_deep.plan.site import Site, type_name
+from camel_deep.plan.site import Site, type_name, within
 from camel_deep.plan.values import Does, Iter, View
 
 _LAZY = Does.HOLDS | Does.DEFERS
@@ -68,7 +68,7 @@ def _reversed(site: Site, sequence: Value, /) -> Value:
     if isinstance(value, tuple) and not isinstance(value, Enum):
         return site.new_iterator("reversed", site.watch(None, label, reversed(value)))
     if isinstance(value, str | bytes | range | EnumType):
-        return site.new_iterator("reversed", zip(reversed(value), itertools.repeat(label)))  # type: ignore[arg-type]
+        return site.new_iterator("reversed", zip(reversed(value), itertools.repeat(label)))
     raise TypeError(f"'{type_name(value)}' object is not reversible")
 
 
@@ -132,11 +132,13 @@ def _all(site: Site, iterable: Value, /) -> Value:
 def _sum(site: Site, iterable: Value, /, start: Value = ZERO) -> Value:
     if isinstance(site.look(start), str | bytes):
         raise TypeError("sum() can't sum strings [use ''.join(seq) instead]")
-    items = site.items(iterable)
+    source = site.look(iterable)
+    # The sum takes on the list's own label as a whole, so its elements need not.
+    items = site.items((source, CLEAN) if isinstance(source, List) else iterable)
     if isinstance(start[0], int | float) and _NUMBERS.issuperset([type(item[0]) for item in items]):
         first, *numbers = site.plain_each((start, *items))
         return site.computed(sum(numbers, first))
-    total = start
+    total, items = start, within(items, iterable[1])
     site.vm.depend(join_all(label for _, label in items).selected)
     for item in items:
         site.vm.spend(1)

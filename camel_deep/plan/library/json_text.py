@@ -8,7 +8,7 @@ from typing import Any
 
 from camel_deep.plan.heap import NONE, Value
 from camel_deep.plan.library import files
-from camel_deep.plan.library.table import function, members, native_functions, properties
+from camel_deep.plan.library.table import function, members, native, properties
 from camel_deep.plan.library.text import BYTES_PER_PIECE
 from camel_deep.plan.machine import Machine
 from camel_deep.plan.plain import ShownRecord
@@ -20,12 +20,12 @@ def _loads_cost(vm: Machine, s: Any = "", **hooks: Any) -> None:
     if not set(hooks) <= {"parse_float", "parse_int", "strict"} or not set(hooks.values()) <= _PARSERS:
         raise TypeError("json.loads() only takes parse_float and parse_int, as Decimal, float, int or str")
     if isinstance(s, str | bytes) and len(s) > 1 << 16:
-        marks = ",[{" if isinstance(s, str) else (b",", b"[", b"{")
+        marks: Any = ",[{" if isinstance(s, str) else (b",", b"[", b"{")
         vm.reserve(len(s) + BYTES_PER_PIECE * sum(map(s.count, marks)))
 
 
 _PARSERS = {Decimal, float, int, str, True, False, None}
-native_functions(json, "loads", _loads_cost)
+function("json.loads", Does.DEEP)(native(json.loads, _loads_cost))
 members("json")["JSONDecodeError"] = json.JSONDecodeError
 properties(json.JSONDecodeError, "msg pos lineno colno")
 
@@ -59,6 +59,6 @@ def _dump(site: Site, obj: Value, fp: Value, **options: Value) -> Value:
     return NONE
 
 
-@function("json.load")
+@function("json.load", Does.DEEP)
 def _load(site: Site, fp: Value, **options: Value) -> Value:
     return members("json")["loads"].run(site, files.read(site, fp), **options)  # type: ignore[no-any-return]

@@ -131,7 +131,8 @@ def _get(site: Site, self: Value, key: Value, default: Value = NONE, /) -> Value
     target: Dict = self[0]
     plain = site.key(key)[0]
     found = plain in target.items
-    site.vm.risk(target.extent())
+    if site.vm.guarded:
+        site.vm.risk(target.extent())
     site.vm.depend((target.shape() if found else target.extent()).selected)
     return entry_of(self, plain) if found else default
 

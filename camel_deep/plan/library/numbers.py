@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from camel_deep.plan.heap import Value
-from camel_deep.plan.library.operators import power_cost, scan_cost
+from camel_deep.plan.library.operators import power_cost, scan_cost, series_cost
 from camel_deep.plan.library.table import (
     class_members,
     constructor,
@@ -94,7 +94,9 @@ def _product_cost(vm: Machine, factors: Any, start: Any = 1) -> None:
     factors = [start, *factors]
     if any(isinstance(factor, str | bytes) or hasattr(factor, "__len__") for factor in factors):
         raise TypeError("math.prod() takes numbers")
-    vm.check_bits(sum(math.log2(abs(factor)) for factor in factors if isinstance(factor, int) and factor))
+    bits = sum(math.log2(abs(factor)) for factor in factors if isinstance(factor, int) and factor)
+    vm.check_bits(bits)
+    vm.expect_work(len(factors) * int(bits) // 8)
 
 
 def _lcm(vm: Machine, *numbers: Any) -> None:
@@ -114,36 +116,38 @@ constructor(Decimal)(native(Decimal))
 class_members(Decimal, "from_float")
 native_methods(
     Decimal,
-    """adjusted as_integer_ratio as_tuple compare copy_abs copy_negate copy_sign exp is_finite is_infinite is_nan
-    is_signed is_zero ln log10 max min normalize quantize scaleb sqrt to_integral to_integral_value""",
+    """adjusted as_integer_ratio as_tuple compare copy_abs copy_negate copy_sign is_finite is_infinite
+    is_nan is_signed is_zero max min normalize quantize scaleb to_integral to_integral_value""",
 )
+native_methods(Decimal, "exp ln log10 sqrt", series_cost)
 members("decimal").update({name: name for name in dir(decimal) if name.startswith("ROUND_")})
 for _error in (decimal.DecimalException, decimal.InvalidOperation, decimal.DivisionByZero):
     constructor(_error)(native(_error))
 
 
 def _statistic(name: str) -> None:
-    def cost(vm: Machine, *samples: Any, n: Any = 0, **named: Any) -> None:
-        vm.spend(n * 4 if isinstance(n, int) and n > 0 else 0)
-        for sample in (*samples, *named.values()):
-            if isinstance(sample, str | bytes) or hasattr(sample, "__len__"):
-                _sample_cost(vm, name, sample)
+    def cost(vm: Machine, *arguments: Any, n: Any = 0, **named: Any) -> None:
+        parts = n if isinstance(n, int) and n > 0 else 0
+        vm.spend(4 * parts)
+        given = [part if hasattr(part, "__len__") else [part] for part in (*arguments, *named.values())]
+        samples = [sample for sample in given if sample not in ([None], "inclusive", "exclusive")]
+        vm.spend(2 * sum(map(len, samples)))
+        _sample_cost(vm, name, [number for sample in samples for number in sample], parts)
 
     function(f"statistics.{name}")(native(getattr(statistics, name), cost, iterates=True))
 
 
-def _sample_cost(vm: Machine, name: str, sample: Any) -> None:
+def _sample_cost(vm: Machine, name: str, sample: list[Any], parts: int) -> None:
     """Pay for exact fractions, which are slow, and far slower for long numbers."""
     bits = 0
     for number in sample:
-        vm.spend(2)
         if isinstance(number, Decimal):
             bits = max(bits, 4 * abs(number.adjusted()), 4 * len(number.as_tuple().digits))
         elif isinstance(number, int):
             bits = max(bits, number.bit_length())
         elif not isinstance(number, float) and name not in _ORDINAL:
             raise TypeError(f"{name}() takes numbers")
-    vm.expect_work(len(sample) * (2000 + (bits // 8) ** 2))
+    vm.expect_work((len(sample) + parts) * (2000 + (bits // 8) ** 2))
 
 
 _ORDINAL = ("median", "median_low", "median_high", "mode", "multimode")

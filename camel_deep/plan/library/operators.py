@@ -7,6 +7,7 @@ import math
 import operator
 from collections import Counter, deque
 from collections.abc import Callable
+from decimal import Decimal
 from enum import EnumType
 from typing import Any
 
@@ -15,7 +16,7 @@ from camel_deep.plan import typeforms
 from camel_deep.plan.heap import Deque, Dict, List, Record, Set, Value
 from camel_deep.plan.library import formatting, mappings, sequences, sets
 from camel_deep.plan.machine import Machine
-from camel_deep.plan.plain import SCALARS
+from camel_deep.plan.plain import SCALARS, width
 from camel_deep.plan.site import Site, type_name, type_of
 from camel_deep.plan.values import Iter, Row, View
 
@@ -56,8 +57,20 @@ _SET_ALGEBRA: dict[Operator, str] = {
 }
 
 
+def series_cost(vm: Machine, *numbers: Any) -> None:
+    """Pay for a power or logarithm of Decimals, whose time grows with the cube of their digits."""
+    digits = [
+        len(number.as_tuple().digits) if isinstance(number, Decimal) else number.bit_length() // 3
+        for number in numbers
+        if isinstance(number, Decimal | int)
+    ]
+    vm.expect_work(max(digits) ** 3)
+
+
 def power_cost(vm: Machine, base: Any, exponent: Any) -> None:
-    """Refuse a power that would be too large."""
+    """Refuse a power that would be too large, or too slow."""
+    if isinstance(base, Decimal) or isinstance(exponent, Decimal):
+        series_cost(vm, base, exponent)
     if isinstance(base, int) and isinstance(exponent, int) and abs(base) > 1 and exponent > 0:
         vm.check_bits(min(exponent, 1 << 62) * math.log2(abs(base)))
 
@@ -65,7 +78,9 @@ def power_cost(vm: Machine, base: Any, exponent: Any) -> None:
 def scan_cost(vm: Machine, numbers: range, item: Any = None) -> None:
     """Pay for searching a range. Python does it by arithmetic only for an int."""
     if type(item) not in (int, bool) and numbers:
-        vm.spend(abs(numbers[-1] - numbers[0]) // abs(numbers.step))
+        length = abs(numbers[-1] - numbers[0]) // abs(numbers.step)
+        vm.spend(length)
+        vm.expect_work(length * (max(abs(numbers.start), abs(numbers.stop)).bit_length() // 12) ** 2)
 
 
 def _cost(vm: Machine, op: Operator, a: Any, b: Any) -> None:
@@ -74,11 +89,11 @@ def _cost(vm: Machine, op: Operator, a: Any, b: Any) -> None:
     elif op is ast.LShift and isinstance(a, int) and isinstance(b, int) and a:
         vm.check_bits(a.bit_length() + b)
     elif op is ast.Add and isinstance(a, str | bytes) and isinstance(b, str | bytes):
-        vm.reserve(len(a) + len(b))
+        vm.reserve((len(a) + len(b)) * max(width(a), width(b)))
     elif op is ast.Mult:
         for text, times in ((a, b), (b, a)):
             if isinstance(text, str | bytes) and isinstance(times, int):
-                vm.reserve(len(text) * times * (1 if text.isascii() else 4))
+                vm.reserve(len(text) * times * width(text))
 
 
 def _is_sequence(value: Any) -> bool:

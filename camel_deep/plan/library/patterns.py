@@ -18,8 +18,9 @@ from camel_deep.plan.machine import Machine
 from camel_deep.plan.site import Site
 from camel_deep.plan.values import Bound, Builtin, Does, Function
 
-_LONGEST_PATTERN = 20_000
-_MOST_UNROLLED_PARTS = 50_000
+_LONGEST_PATTERN = 5_000
+_MOST_UNROLLED_PARTS = 10_000
+_BYTES_PER_PART = 256
 _FLAGS = ("ASCII", "IGNORECASE", "MULTILINE", "DOTALL", "VERBOSE", "UNICODE")
 _ZERO: Value = (0, CLEAN)
 
@@ -33,6 +34,8 @@ class Pattern:
     groups: int
     compiled: Any = field(compare=False)
     original: re.Pattern[str] = field(compare=False)
+    bytes_per_character: int
+    parts: int
 
     def __repr__(self) -> str:
         return repr(self.original)
@@ -50,6 +53,9 @@ class Match:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name == "lastgroup":
+            numbered = {index: group for group, index in self._found.re.groupindex.items()}
+            return numbered.get(self._found.lastindex)
         return getattr(self._found, name)
 
     def __getitem__(self, group: Any) -> Any:
@@ -59,20 +65,49 @@ class Match:
 
     def __repr__(self) -> str:
         start, end = self._found.span()
-        return f"<re.Match object; span={start, end}, match={self._found.string[start : min(end, start + 50)]!r:.50}>"
+        text = self._found.string[start : min(end, start + 50)]
+        return f"<re.Match object; span={start, end}, match={text!r:.50}>"
 
 
-def _unrolled(parts: Any) -> int:
-    """Estimate the compiled size. `regex` writes out the required rounds of each repeat."""
+def _size(parts: Any) -> int:
+    """Estimate the compiled size, with the required rounds of each repeat and wide ranges written out."""
     if isinstance(parts, _parser.SubPattern):
         return sum(
-            _unrolled(argument[2]) * max(1, argument[0]) if "REPEAT" in str(code) else 1 + _unrolled(argument)
+            _size(argument[2]) * max(1, argument[0] + (argument[1] > argument[0]))
+            if "REPEAT" in str(code)
+            else 1 + _size(argument)
             for code, argument in parts.data
         )
-    return sum(map(_unrolled, parts)) if isinstance(parts, list | tuple) else 0
+    if not isinstance(parts, list | tuple):
+        return 0
+    if parts and parts[0] is _parser.RANGE:
+        return int(min(parts[1][1], 0xFFFF) - min(parts[1][0], 0xFFFF)) // 64
+    return len(parts) // 4 + sum(map(_size, parts))
 
 
-@lru_cache(maxsize=64)
+def _repeats_a_group(parts: Any) -> bool:
+    """Say whether matching keeps a way back, and captures, for each round of some repeat."""
+    if isinstance(parts, _parser.SubPattern):
+        for code, argument in parts.data:
+            if "REPEAT" in str(code) and argument[1] > 100:
+                inner = argument[2].data
+                if len(inner) != 1 or str(inner[0][0]) not in ("LITERAL", "NOT_LITERAL", "IN", "ANY"):
+                    return True
+        parts = [argument for _, argument in parts.data]
+    return isinstance(parts, list | tuple) and any(map(_repeats_a_group, parts))
+
+
+def pattern_size(text: Any) -> int:
+    """Estimate the work for each character that pydantic's engine matches against a pattern."""
+    if not isinstance(text, str) or len(text) > _LONGEST_PATTERN:
+        raise TypeError(f"a pattern is a string of at most {_LONGEST_PATTERN} characters")
+    size = len(text)
+    for count in re.findall(r"(\d{1,9})\s*\}", text):
+        size = min(size * max(1, int(count)), _MOST_UNROLLED_PARTS)
+    return size
+
+
+@lru_cache(maxsize=16)
 def _compile(text: str, flags: int) -> Pattern:
     import regex
 
@@ -84,15 +119,16 @@ def _compile(text: str, flags: int) -> Pattern:
         warnings.simplefilter("ignore")
         # Python's own parser decides what is valid, and what it means.
         parsed = _parser.parse(text, flags)
-        if _unrolled(parsed) > _MOST_UNROLLED_PARTS:
-            raise re.error("the pattern repeats too much: use smaller counts")
+        if _size(parsed) > _MOST_UNROLLED_PARTS:
+            raise re.error("the pattern is too large: use smaller counts and ranges")
         original = _compiler.compile(text, flags)
     translated = sum(getattr(regex, name) for name in _FLAGS if flags & getattr(re, name))
     try:
         compiled = regex.compile(_portable(text), translated | regex.VERSION0, cache_pattern=False)
     except regex.error as error:
-        raise re.error(error.msg) from None
-    return Pattern(text, original.flags, original.groups, compiled, original)
+        raise re.error(str(error)) from None
+    kept = 16 * (1 + original.groups) if _repeats_a_group(parsed) else 0
+    return Pattern(text, original.flags, original.groups, compiled, original, kept, _size(parsed))
 
 
 _TOKEN = re.compile(
@@ -119,7 +155,9 @@ def _pattern(site: Site, pattern: Value, flags: Value = _ZERO) -> Pattern:
         return text
     if not isinstance(text, str) or not isinstance(bits, int):
         raise TypeError("first argument must be string or compiled pattern")
-    return _compile(str.__str__(text), int(bits))
+    compiled = _compile(str.__str__(text), int(bits))
+    site.vm.reserve(_BYTES_PER_PART * compiled.parts)
+    return compiled
 
 
 def _timed(vm: Machine, search: Callable[..., Any], *arguments: Any) -> Any:
@@ -129,9 +167,16 @@ def _timed(vm: Machine, search: Callable[..., Any], *arguments: Any) -> Any:
         raise vm.out_of_time() from None
 
 
-def _matches(vm: Machine, pattern: Pattern, text: Any, *bounds: Any) -> Iterator[Match]:
+def _check_subject(vm: Machine, pattern: Pattern, text: Any) -> None:
     if not isinstance(text, str):
-        raise TypeError("expected string or bytes-like object")
+        raise TypeError(f"expected string or bytes-like object, got '{type(text).__name__}'")
+    vm.reserve(len(text) * pattern.bytes_per_character)
+    # The search for a pattern's literal part does not look at the clock.
+    vm.expect_work(len(text) * len(pattern.pattern))
+
+
+def _matches(vm: Machine, pattern: Pattern, text: Any, *bounds: Any) -> Iterator[Match]:
+    _check_subject(vm, pattern, text)
     scanner = _timed(vm, pattern.compiled.finditer, text, *bounds)
 
     def scan() -> Iterator[Match]:
@@ -151,8 +196,7 @@ def _groups(vm: Machine, match: Match, default: Any) -> tuple[Any, ...]:
 def _searching(name: str) -> Callable[..., Value]:
     def run(site: Site, self: Value, string: Value, pos: Value = NONE, endpos: Value = NONE) -> Value:
         pattern, text, *bounds = site.plain_each((self, string, pos, endpos))
-        if not isinstance(text, str):
-            raise TypeError("expected string or bytes-like object")
+        _check_subject(site.vm, pattern, text)
         found = _timed(site.vm, getattr(pattern.compiled, name), text, *bounds)
         return site.computed(found and Match(pattern, found))
 
@@ -226,7 +270,7 @@ def _subn(site: Site, self: Value, repl: Value, string: Value, count: Value = _Z
     return site.computed(_substitute(site, self, repl, string, count))
 
 
-def _register(name: str, run: Callable[..., Value], before_flags: int, does: Does = Does.NOTHING) -> None:
+def _register(name: str, run: Callable[..., Value], before_flags: int, does: int = Does.NOTHING) -> None:
     """Register a method of patterns, and the module's function that compiles one first."""
 
     def compile_first(
@@ -287,3 +331,5 @@ properties(Match, "lastindex lastgroup string pos endpos")
 properties(Pattern, "pattern flags groups")
 native_functions(re, "escape")
 members("re").update({alias: int(getattr(re, alias)) for alias in (*_FLAGS, *"AIMSXU")}, error=re.error)
+members("re").update(Match=Match, Pattern=Pattern)
+Match.__module__ = Pattern.__module__ = "re"

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from enum import Enum
 from typing import Any
 
 import pydantic_core
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from camel_deep.labels import CLEAN, Label, join, join_all
 from camel_deep.plan.heap import NONE, Dict, Home, Keyed, List, Record, Value
 from camel_deep.plan.library.copies import deep_copy, shallow_copy
 from camel_deep.plan.library.table import CLASS_MEMBERS, FALSE, entry, method
+from camel_deep.plan.library.weights import WEIGHTS, has_choice
 from camel_deep.plan.lift import Lifter
 from camel_deep.plan.plain import SCALARS, Exporter, Flattener
 from camel_deep.plan.site import OWN_CONSTRUCTORS, Site
-from camel_deep.plan.typeforms import has_choice
 from camel_deep.plan.values import Does, Row
 
 
@@ -30,6 +31,7 @@ def _validate(site: Site, kind: Value, given: dict[str, Value]) -> Value:
         labels[name] = exporter.label
     everything = join_all(labels.values())
     vm.risk(everything)
+    WEIGHTS[model].pay(vm, exporter.elements, exporter.size)
     try:
         instance = model.model_validate(plain)
     except Exception:
@@ -41,7 +43,7 @@ def _validate(site: Site, kind: Value, given: dict[str, Value]) -> Value:
         result = getattr(instance, name)
         if name not in given:
             record.put(name, _fresh(site, result, site.home.inner, kind[1]))
-        elif has_choice(field.annotation) and type(given[name][0]) not in SCALARS:
+        elif type(given[name][0]) not in SCALARS and has_choice(field.annotation):
             record.put(name, _fresh(site, result, site.home.inner, labels[name].computed))
         else:
             record.put(name, _relabel(site, result, given[name], site.home.inner))
@@ -60,9 +62,10 @@ def _relabel(site: Site, result: Any, source: Value, home: Home) -> Value:
     if type(value) is List and type(result) is list:
         items = [_relabel(site, new, old, home.inner) for new, old in zip(result, value.items, strict=True)]
         return List(home.containers, items, value.shape()), label
-    if type(value) is type(result) and (value is result or (type(value) in SCALARS and value == result)):
-        if type(value) is not tuple:
-            return source
+    if type(value) is type(result) and type(value) in SCALARS and value == result:
+        return source
+    if value is result and isinstance(value, Enum):
+        return source
     flattener = Flattener(site)
     flattener.each((source,))
     return _fresh(site, result, home, flattener.label.computed)
@@ -87,6 +90,7 @@ def _model_validate(site: Site, kind: Value, obj: Value) -> Value:
         exporter = Exporter(site)
         (plain,) = exporter.each((obj,))
         site.vm.depend(exporter.label.selected)
+        WEIGHTS[model].pay(site.vm, exporter.elements, exporter.size)
         return site.computed(model.model_validate(plain))
     site.vm.depend(source.extent().selected)
     fields = {name: source.get(name) for name in model.model_fields if name in source.items}
@@ -94,16 +98,28 @@ def _model_validate(site: Site, kind: Value, obj: Value) -> Value:
 
 
 def _model_validate_json(site: Site, kind: Value, json_data: Value) -> Value:
-    text = site.plain(json_data)
-    site.vm.reserve(32 * len(text))
-    return site.computed(_own_schema(site, kind).model_validate_json(text))
+    model, text = _own_schema(site, kind), site.plain(json_data)
+    if not isinstance(text, str):
+        raise TypeError("model_validate_json() takes a string")
+    WEIGHTS[model].pay(site.vm, 1 + sum(map(text.count, ",[{")), len(text))
+    return site.computed(model.model_validate_json(text))
 
 
-CLASS_METHODS = {
+CLASS_MEMBERS[BaseModel] = {
     "model_validate": entry("model_validate", _model_validate, Does.HOLDS),
     "model_validate_json": entry("model_validate_json", _model_validate_json),
 }
-CLASS_MEMBERS[BaseModel] = CLASS_METHODS
+
+
+@method(ValidationError, "errors", Does.DEEP)
+def _errors(site: Site, self: Value, /) -> Value:
+    found = site.look(self).errors(include_url=False, include_context=False, include_input=False)
+    return site.computed(found)
+
+
+@method(ValidationError, "error_count")
+def _error_count(site: Site, self: Value, /) -> Value:
+    return site.computed(site.look(self).error_count())
 
 
 def _dumped(site: Site, source: Value, exclude_none: bool, depth: int = 0) -> Value:
@@ -143,7 +159,10 @@ def _model_dump(
     include: Value = NONE,
     exclude: Value = NONE,
     exclude_none: Value = FALSE,
+    **others: Value,
 ) -> Value:
+    if others:
+        raise TypeError("model_dump() takes only mode, include, exclude and exclude_none")
     style, kept, dropped = site.plain_each((mode, include, exclude))
     if not isinstance(kept, set | list | None) or not isinstance(dropped, set | list | None):
         raise TypeError("include and exclude take a set of field names")
@@ -178,7 +197,9 @@ def _model_copy(site: Site, self: Value, /, *, update: Value = NONE, deep: Value
         if not isinstance(changes, Dict):
             raise TypeError("update takes a dict")
         site.vm.depend(changes.extent().selected)
-        for name in made.items.keys() & changes.items.keys():
+        if not changes.items.keys() <= made.items.keys():
+            raise ValueError("update names a field that the record lacks")
+        for name in changes.items:
             item, own = changes.get(name)
             made.put(name, (item, join(own, update[1])))
     return made, label

@@ -75,7 +75,7 @@ def _open(site: Site, self: Value) -> List:
     return target
 
 
-def _simple(kinds: tuple[type, ...], name: str, does: Does) -> None:
+def _simple(kinds: tuple[type, ...], name: str, does: int) -> None:
     """Register a method that cannot fail, and passes its arguments on untouched."""
 
     def run(site: Site, self: Value, /, *args: Value) -> Value:
@@ -95,12 +95,13 @@ _simple(_BOTH, "reverse", Does.MUTATES)
 def extend(site: Site, self: Value, iterable: Value, /, name: str = "extend") -> Value:
     """Add all of `iterable` to a list."""
     target: List = self[0]
+    source = site.iterate(iterable)
     try:
-        if isinstance(site.look(iterable), List):
+        if isinstance(iterable[0], List):
             getattr(target.items, name)(site.items(iterable))
         else:
             add = getattr(target.items, name.replace("extend", "append"))
-            for item in site.iterate(iterable):
+            for item in source:
                 # The iterator may read the list between two steps.
                 site.mutate(target)
                 add(item)

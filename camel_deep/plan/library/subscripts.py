@@ -80,7 +80,7 @@ def set_item(site: Site, container: Value, index: Value, item: Value) -> None:
         site.vm.risk(target.shape())
         new = site.items(item) if isinstance(position, slice) else item
         site.mutate(target)
-        target.items[position] = new  # type: ignore[assignment]
+        target.items[position] = new
     else:
         raise TypeError(f"'{type_name(target)}' object does not support item assignment")
 

@@ -32,13 +32,14 @@ def members(module: str) -> dict[str, Any]:
     return MODULES.setdefault(module, Module(module, {})).members
 
 
-def entry(name: str, run: Callable[..., Value], does: Does = Does.NOTHING) -> Builtin:
+def entry(name: str, run: Callable[..., Value], does: int = Does.NOTHING) -> Builtin:
     """Make a library function. Python's complaints about its arguments then use `name`."""
-    run.__qualname__ = name
+    if not hasattr(run, "named"):
+        vars(run)["named"] = run.__qualname__ = name
     return Builtin(name, run, does)
 
 
-def function(path: str, does: Does = Does.NOTHING) -> Callable[[Run], Run]:
+def function(path: str, does: int = Does.NOTHING) -> Callable[[Run], Run]:
     """Register `name` or `module.name`."""
     module, _, name = path.rpartition(".")
 
@@ -49,7 +50,7 @@ def function(path: str, does: Does = Does.NOTHING) -> Callable[[Run], Run]:
     return register
 
 
-def constructor(kind: type, does: Does = Does.NOTHING) -> Callable[[Run], Run]:
+def constructor(kind: type, does: int = Does.NOTHING) -> Callable[[Run], Run]:
     """Register a class under its own module and name, with what calling it does."""
 
     def register(run: Run) -> Run:
@@ -60,7 +61,7 @@ def constructor(kind: type, does: Does = Does.NOTHING) -> Callable[[Run], Run]:
     return register
 
 
-def method(kinds: type | Iterable[type], name: str, does: Does = Does.NOTHING) -> Callable[[Run], Run]:
+def method(kinds: type | Iterable[type], name: str, does: int = Does.NOTHING) -> Callable[[Run], Run]:
     """Register a method. `run` takes the receiver after the site."""
 
     def register(run: Run) -> Run:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import string
 from typing import Any
 
@@ -15,8 +16,10 @@ from camel_deep.plan.library.table import (
     native_methods,
 )
 from camel_deep.plan.machine import Machine
+from camel_deep.plan.plain import width
 
 BYTES_PER_PIECE = 160
+_SPACES = " \t\n\r\v\f\x1c\x1d\x1e\x1f"
 _ENCODINGS = {
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
     *("latin-1", "latin1", "iso-8859-1", "iso-8859-15", "cp1252", "windows-1252", "utf8", "unicode-escape"),
@@ -39,8 +42,8 @@ def _bytes_cost(vm: Machine, source: Any = b"", *args: Any, **kwargs: Any) -> No
     _codec_cost(vm, source, *args, **kwargs)
 
 
-def _width_cost(vm: Machine, text: Any, width: Any = 0, *_: Any) -> None:
-    vm.reserve(width * 4 if isinstance(width, int) else 0)
+def _width_cost(vm: Machine, text: Any, length: Any = 0, fill: Any = " ") -> None:
+    vm.reserve(length * max(width(text), width(fill)) if isinstance(length, int) else 0)
 
 
 def _tabs_cost(vm: Machine, text: Any, tabsize: Any = 8) -> None:
@@ -51,17 +54,22 @@ def _tabs_cost(vm: Machine, text: Any, tabsize: Any = 8) -> None:
 def _replace_cost(vm: Machine, text: Any, old: Any, new: Any, count: Any = -1) -> None:
     if len(text) * len(new) > 1 << 16:
         times = text.count(old)
-        vm.reserve(len(text) + (min(times, count) if count >= 0 else times) * len(new))
+        grown = len(text) + (min(times, count) if count >= 0 else times) * len(new)
+        vm.reserve(grown * max(width(text), width(new)))
 
 
 def _join_cost(vm: Machine, separator: Any, pieces: Any) -> None:
     if hasattr(pieces, "__len__"):
-        vm.reserve(len(pieces) * (len(separator) + (64 if isinstance(pieces, str) else 0)))
+        vm.reserve(len(pieces) * (4 * len(separator) + (64 if isinstance(pieces, str) else 0)))
+    if isinstance(pieces, list | tuple) and isinstance(separator, str):
+        with contextlib.suppress(TypeError):  # `join` itself says which piece is no string.
+            narrow = separator.isascii() and all(map(str.isascii, pieces))
+            vm.reserve(sum(map(len, pieces)) * (1 if narrow else 4))
 
 
 def _translate_cost(vm: Machine, text: Any, table: Any = None, *_: Any, **__: Any) -> None:
     entries = table.values() if isinstance(table, dict) else table if isinstance(table, list | tuple) else ()
-    vm.reserve(len(text) * max((len(item) for item in entries if isinstance(item, str)), default=1))
+    vm.reserve(4 * len(text) * max((len(item) for item in entries if isinstance(item, str)), default=1))
 
 
 def _scan_cost(vm: Machine, text: Any, other: Any = None, *_: Any, **__: Any) -> None:
@@ -72,7 +80,7 @@ def _scan_cost(vm: Machine, text: Any, other: Any = None, *_: Any, **__: Any) ->
 
 def _split_cost(vm: Machine, text: Any, sep: Any = None, maxsplit: Any = -1) -> None:
     if len(text) > 1 << 16:
-        marks = [sep] if sep else [mark if isinstance(text, str) else mark.encode() for mark in " \t\n\r\v\f"]
+        marks = [sep] if sep else [mark if isinstance(text, str) else mark.encode() for mark in _SPACES]
         pieces = sum(map(text.count, marks)) if sep or text.isascii() else len(text) // 8
         vm.reserve(len(text) + BYTES_PER_PIECE * (min(pieces, maxsplit) if maxsplit >= 0 else pieces))
 
@@ -120,6 +128,8 @@ constructor(str)(native(str, _str_cost))
 constructor(bytes)(native(bytes, _bytes_cost, iterates=True))
 native_functions(builtins, "chr ord")
 
-_ALPHABETS = "ascii_letters ascii_lowercase ascii_uppercase digits hexdigits octdigits punctuation printable whitespace"
+_ALPHABETS = """
+    ascii_letters ascii_lowercase ascii_uppercase digits hexdigits octdigits punctuation printable whitespace
+"""
 members("string").update({name: getattr(string, name) for name in _ALPHABETS.split()})
 native_functions(string, "capwords", lambda vm, s, sep=None: _split_cost(vm, s, sep))
