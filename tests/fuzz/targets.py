@@ -1,4 +1,4 @@
-"""What the fuzzers call, and the inputs that they start from. Any exception that leaves a target is a crash."""
+"""The fuzzers' targets and seeds. Any exception that leaves a target is a crash."""
 
 from pathlib import Path
 
