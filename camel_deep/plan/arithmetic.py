@@ -67,7 +67,8 @@ class Arithmetic(Variables):
     ) -> Eval:
         """Compile an operator whose right operand is a literal int, or a string to compare with."""
         assert isinstance(node, ast.Constant)
-        vm, b, kind = self.vm, node.value, type(node.value)
+        b: Any = node.value
+        vm, kind = self.vm, type(b)
         if not b and python in _DIVIDING:
             return lambda frame: general(left(frame), (b, CLEAN))
 

@@ -55,7 +55,7 @@ class Functions(Expressions):
         site, vm = self.site(node), self.vm
 
         def write(container: Value, index: Value, value: Value) -> None:
-            site.writes.taint(NO_FRAME, container[1])
+            site.aim(container[1])
             if isinstance(node, ast.Attribute):
                 site.perform(set_attribute, container, node.attr, value)
             elif container[1] is index[1] is CLEAN and type(container[0]) is Dict and type(index[0]) is str:

@@ -42,6 +42,7 @@ _INSTEAD_OF = {
 _TOKENS = ("ctx", "op", "ops")
 _CLASS_HELP = "A class only lists fields, as in `class Item(BaseModel): name: str`. Put code in a function."
 _STEP_NODES = 8
+_FILE_NAME = "<plan>"
 LONGEST_NAME = 200
 """Names are printed with each value of a class, and so must stay small."""
 
@@ -64,6 +65,8 @@ def parse(source: Source, limits: Limits) -> ast.Module:
     try:
         tree: ast.Module = _parse(text, "exec")
     except SyntaxError as error:
+        if error.msg.startswith("too many") and ("nested" in error.msg or "levels" in error.msg):
+            raise too_nested(limits, error.lineno or 1) from None
         start = max((error.offset or 1) - 1, 0)
         end = error.end_offset - 1 if error.end_offset and error.end_lineno == error.lineno else None
         hint = "A plan is Python source and nothing else."
@@ -84,11 +87,9 @@ def too_nested(limits: Limits, line: int = 1) -> Rejected:
 
 
 def _parse(text: str, mode: str) -> Any:
-    if "\\" not in text:
-        return ast.parse(text, "<plan>", mode)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # "\d" in a regular expression means what its writer meant.
-        return ast.parse(text, "<plan>", mode)
+    # "\d" in a regular expression means what its writer meant. The filter touches only plans.
+    warnings.filterwarnings("ignore", module=_FILE_NAME)
+    return ast.parse(text, _FILE_NAME, mode)
 
 
 def children(node: ast.AST) -> list[ast.AST]:
@@ -190,7 +191,11 @@ class Grammar:
             name = member_name(statement)
             if name is None:
                 self.refuse(statement, "this cannot stand in a class", _CLASS_HELP)
-            elif name.startswith("_") or (name.startswith("model_") and hasattr(BaseModel, name)):
+            elif (
+                name.startswith("_")
+                or name == "Config"
+                or (name.startswith("model_") and hasattr(BaseModel, name))
+            ):
                 self.refuse(
                     statement, f"a field cannot be called {name}", "Remove it, or give it a plain name."
                 )

@@ -137,6 +137,8 @@ class Lifter:
         return plain, CLEAN
 
     def _record(self, kind: type, fields: Mapping[str, Any], original: Any, home: Home, depth: int) -> Record:
+        if kind not in self.vm.own_classes:
+            self.vm.host_records.add(kind)
         record = Record(home.containers, {}, kind)
         record.original = original
         return self._fill(record, fields, home, depth)
@@ -223,16 +225,24 @@ class Importer(Lifter):
 
     def _shaped(self, shaped: Shaped, home: Home, depth: int) -> Value:
         self.vm.received = join(self.vm.received, shaped.label)
+        if not isinstance(shaped.value, dict):
+            items = self._each(shaped.value, home, depth)
+            if isinstance(shaped.value, tuple):
+                return tuple(items), shaped.label
+            return List(home.containers, items, shaped.label), shaped.label.selected
+        made: Keyed
         if shaped.record is not None:
-            return self._record(shaped.record, _public(shaped.value), None, home, depth), CLEAN
-        if isinstance(shaped.value, dict):
-            entries = self._fill(Dict(home.containers, {}, dict), shaped.value, home, depth)
-            entries.presence = entries.key_label = shaped.label
-            return entries, CLEAN
-        items = self._each(shaped.value, home, depth)
-        if isinstance(shaped.value, tuple):
-            return tuple(items), shaped.label
-        return List(home.containers, items, shaped.label), CLEAN
+            made = self._record(shaped.record, _public(shaped.value), None, home, depth)
+        else:
+            made = self._fill(Dict(home.containers, {}, dict), shaped.value, home, depth)
+            made.key_label = shaped.label
+        made.presence = shaped.label
+        # That this is a dict or record at all is as open as its most open field.
+        labels = [shaped.label, *(made.get(key)[1] for key in made.items)]
+        least = labels[0]
+        for label in labels:
+            least = label if least.covers(label) else least
+        return made, least.selected if all(label.covers(least.selected) for label in labels) else CLEAN
 
 
 _TEXTUAL_MODULES = ("pydantic.networks", "pydantic_core", "ipaddress")

@@ -60,6 +60,9 @@ class Machine(Meter):
         self.answer = Cell((None, CLEAN))
         self.own_classes: set[type] = set()
         """Classes beyond the library's that a plan may call. A tool's classes run host code."""
+        self.host_records: set[type] = set()
+        """The classes of tools' records. As schemas they would run host code outside the gate."""
+        self.open_iterators = 0
         self.stopped_at: Site | None = None
 
     def depend(self, label: Label) -> None:

@@ -7,6 +7,7 @@ occurs, so the cost of whatever then prints or compares the copy has been paid, 
 from __future__ import annotations
 
 import copy
+import dataclasses
 import datetime
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -18,7 +19,7 @@ from pydantic import BaseModel
 
 from camel_deep.labels import CLEAN, Label, join, join_all
 from camel_deep.plan.heap import DefaultDict, Deque, Dict, Keyed, List, Record, Set, Value
-from camel_deep.plan.typeforms import is_type
+from camel_deep.plan.typeforms import is_type, mentions
 from camel_deep.plan.values import Bound, Builtin, Function, Inert, Iter, Module, Row, View
 
 if TYPE_CHECKING:
@@ -93,12 +94,12 @@ def describe(value: Any) -> str:
 class Flattener:
     """Copies values, and gathers their labels and their size."""
 
-    __slots__ = ("_open", "bits", "elements", "label", "site", "size")
+    __slots__ = ("_open", "bits", "elements", "label", "longest_key", "site", "size")
 
     def __init__(self, site: Site) -> None:
         self.site = site
         self.label = CLEAN
-        self.size = self.elements = self.bits = 0
+        self.size = self.elements = self.bits = self.longest_key = 0
         self._open: dict[int, Any] = {}
 
     def each(self, values: Iterable[Value], depth: int = 0) -> list[Any]:
@@ -170,7 +171,10 @@ class Flattener:
     def _keyed(self, value: Keyed, depth: int) -> Any:
         self._note(value.key_label)
         for key in value.items:
+            before = self.size
             self._measure(key, depth)
+            if self.size - before > self.longest_key:
+                self.longest_key = self.size - before
         if isinstance(value, Set):
             return self._set(value)
         kind = value.kind if isinstance(value, Dict) else dict
@@ -274,12 +278,16 @@ class Exporter(Flattener):
             # Whoever gets it may well make a list of it.
             length = abs(value[-1] - value[0]) // abs(value.step) + 1
             self._count(_BYTES_PER_ELEMENT * length, length)
-        if type(value) in SCALARS or isinstance(value, Enum) or is_type(value):
+        if type(value) in SCALARS or isinstance(value, Enum):
+            return value
+        if is_type(value) and not mentions(value, self.site.vm.host_records):
             return value
         return self._refuse(value)
 
     def _refuse(self, value: Any) -> Any:
         self.site.vm.depend(self.label.selected)
+        if is_type(value):
+            raise TypeError("a tool's own class cannot be a schema: define one with the fields that you need")
         name = "function" if isinstance(value, Inert) else type(value).__name__
         raise TypeError(f"a {name} is not data: pass text, numbers, dates, lists, dicts or records")
 
@@ -322,3 +330,10 @@ class AnswerExporter(Exporter):
 
     def _refuse(self, value: Any) -> Any:
         return repr(value)
+
+    def _record(self, value: Record, fields: dict[str, Any]) -> Any:
+        # The answer is shown, and a dataclass would show the fields that plans may not read.
+        hides_fields = dataclasses.is_dataclass(value.kind) and len(dataclasses.fields(value.kind)) > len(
+            fields
+        )
+        return fields if hides_fields else super()._record(value, fields)

@@ -281,6 +281,14 @@ class Site:
             raise self.unforeseen()
         return kind(self.home.iterators, self.vm.local, self, name, source), CLEAN
 
+    def aim(self, label: Label) -> None:
+        """Note that data labelled `label` chose which object changes here, so all the candidates reveal it.
+
+        If that is among the conditions already, whatever made it one will label the candidates.
+        """
+        if not self.writes.idle and join(self.vm.pc, label.selected) is not self.vm.pc:
+            self.writes.taint(NO_FRAME, label)
+
     def mutate(self, target: Mutable) -> None:
         """Label a change to `target` with all that led to it, or has been looked at."""
         if self.vm.pc is not CLEAN:
@@ -303,8 +311,8 @@ def _dispatch(site: Site, callee: Value, args: list[Value], kwargs: dict[str, Va
     function, label = callee
     if label is not CLEAN or spread is not CLEAN:
         chooser = join(label.selected, spread)
+        site.aim(chooser)
         site.vm.depend(chooser)
-        site.writes.taint(NO_FRAME, chooser)
     if type(function) is Builtin:
         return function.run(site, *args, **kwargs)
     if type(function) is Bound:

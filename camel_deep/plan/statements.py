@@ -93,7 +93,7 @@ class Statements(Functions):
             new = operand(frame)
             # In another run these may be a list and an iterator, whatever they are in this one.
             if old[1] is not CLEAN or new[1] is not CLEAN:
-                site.writes.taint(NO_FRAME, join(old[1], new[1]))
+                site.aim(old[1])
                 site.runs.taint(NO_FRAME, join(old[1], new[1]))
             return apply([old, new])
 
@@ -140,7 +140,7 @@ class Statements(Functions):
                 site.perform(set_attribute, target, node.attr, None)
             else:
                 position = index(frame)
-                site.writes.taint(NO_FRAME, target[1])
+                site.aim(target[1])
                 site.perform(delete_item, target, position)
 
         return run
@@ -175,8 +175,10 @@ class Statements(Functions):
         return self.assignment(self.store(node), define)
 
     def _member(self, name: str, *parts: ast.expr | None) -> Callable[[Frame], classes.Member]:
-        kind, value = (part and self.expression(part) for part in parts)
-        return lambda frame: classes.Member(name, kind and kind(frame), value and value(frame))
+        kind, value = (None if part is None else self.expression(part) for part in parts)
+        return lambda frame: classes.Member(
+            name, kind(frame) if kind else None, value(frame) if value else None
+        )
 
 
 def _export(site: Site, value: Value) -> Value:

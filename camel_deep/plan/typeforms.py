@@ -9,6 +9,7 @@ from enum import Enum
 from typing import Any
 
 _MOST_CHARACTERS = 20_000
+_MOST_ARGUMENTS = 2_000
 _ALIASES = (types.GenericAlias, types.UnionType)
 
 GENERICS: dict[str, Any] = {
@@ -31,6 +32,13 @@ def is_type(value: Any) -> bool:
     )
 
 
+def mentions(form: Any, classes: set[type]) -> bool:
+    """Say whether a type is one of `classes`, or is built from one."""
+    if isinstance(form, type) and form in classes:
+        return True
+    return any(mentions(argument, classes) for argument in typing.get_args(form) if is_type(argument))
+
+
 def require_type(value: Any) -> Any:
     """Return `value` if it can be an annotation."""
     if value is None or is_type(value):
@@ -41,6 +49,8 @@ def require_type(value: Any) -> Any:
 def parameterize(generic: Any, index: Any) -> Any:
     """Return `generic[index]`."""
     arguments = index if isinstance(index, tuple) else (index,)
+    if len(arguments) > _MOST_ARGUMENTS:
+        raise TypeError("this type is too large")
     if generic is typing.Literal:
         if not all(item is None or isinstance(item, str | int | float | Enum) for item in arguments):
             raise TypeError("Literal takes strings, numbers, booleans, enum members or None")

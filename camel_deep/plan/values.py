@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from camel_deep.plan.site import Site
 
 
+_MOST_NESTED_ITERATORS = 1_000
+"""These nest on the C stack, whose size no policy can raise."""
+
+
 class Does:
     """What the alias analysis must know about a library function, as bits."""
 
@@ -108,7 +112,10 @@ class Iter(Mutable):
         vm = self.site.vm
         vm.depend(self.shape())
         vm.depth += 1
+        vm.open_iterators += 1
         try:
+            if vm.open_iterators > _MOST_NESTED_ITERATORS:
+                raise vm.too_deep()
             if vm.depth > vm.safe_depth:
                 vm.deepen()
             vm.fuel -= 1
@@ -121,6 +128,7 @@ class Iter(Mutable):
             raise self.site.error(error) from None
         finally:
             vm.depth -= 1
+            vm.open_iterators -= 1
             self.label = join(self.label, vm.local)
 
 

@@ -29,7 +29,8 @@ def jsonable(value: Any, depth: int = 0) -> Any:
     if depth >= _DEEPEST:
         return "..."
     if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        names = [field.name for field in dataclasses.fields(value)]
+        value = {name: getattr(value, name) for name in names if not name.startswith("_")}
     elif hasattr(type(value), "model_fields"):
         value = dict(value)
     if isinstance(value, Mapping):

@@ -45,7 +45,8 @@ def get_data(site: Site, source: Value, name: str) -> Value | None:
     if name == "_fields" and (
         isinstance(value, Row) or (isinstance(value, type) and issubclass(value, tuple))
     ):
-        return site.computed(getattr(value, "kind", value)._fields)
+        kind: Any = getattr(value, "kind", value)
+        return site.computed(kind._fields)
     if isinstance(value, EnumType) and name in value.__members__:
         return value.__members__[name], label
     if name == "__name__" and isinstance(value, type | Function | Builtin):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from camel_deep.labels import CLEAN
 from camel_deep.plan.heap import Value
 from camel_deep.plan.library.table import PROPERTIES, function, method
 from camel_deep.plan.machine import Machine
-from camel_deep.plan.plain import DATES, SCALARS, Flattener, ShownRecord
+from camel_deep.plan.plain import DATES, SCALARS, Flattener, ShownRecord, width
 from camel_deep.plan.site import Site
 
 CONVERSIONS: dict[str, Any] = {"s": str, "r": repr, "a": ascii}
@@ -25,6 +25,12 @@ _ACCESS = re.compile(r"\.([^.\[]+)|\[([^\]]+)\]")
 def _width(digits: str) -> int:
     # Python takes any script's digits, and any number of zeros in front.
     return int(digits or 0) if len(digits) <= _MOST_DIGITS else 10**_MOST_DIGITS
+
+
+def joined(vm: Machine, pieces: list[str]) -> str:
+    """Join pieces, which may all be one long string, within the memory limit."""
+    vm.reserve(sum(map(len, pieces)) * max(map(width, pieces), default=1))
+    return "".join(pieces)
 
 
 def format_plain(vm: Machine, plain: Any, spec: Any) -> str:
@@ -50,7 +56,10 @@ def percent(site: Site, left: Value, right: Value) -> Value:
     vm.spend(text.count("%"))
     given = values if isinstance(values, tuple) else ()
     starred = max((abs(item) for item in given if isinstance(item, int)), default=0)
-    if isinstance(values, Mapping):
+    if "%(" in text.replace("%%", "") and not isinstance(values, dict):
+        # Python would subscript anything with the name, and a type compiles such a subscript.
+        raise TypeError("format requires a mapping")
+    if isinstance(values, dict):
         # A name can be repeated, and can hold brackets that hide the width from the pattern.
         size = text.count("%(") * (flattener.size - len(text))
         if re.search(r"%\([^()]*+\(", text):
@@ -81,8 +90,8 @@ class _Formatter(string.Formatter):
                 value = self.convert_field(self._find(field, args, named), conversion)
                 inner = self.fill(spec, args, named, depth + 1) if spec and "{" in spec else spec
                 pieces.append(format_plain(self.vm, value, inner))
-                self.vm.reserve(2 * len(pieces[-1]))
-        return "".join(pieces)
+                self.vm.reserve(len(pieces[-1]))
+        return joined(self.vm, pieces)
 
     _next_index: int | None = 0
     _counted = False

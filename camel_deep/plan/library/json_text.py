@@ -8,6 +8,7 @@ from typing import Any
 
 from camel_deep.plan.heap import NONE, Value
 from camel_deep.plan.library import files
+from camel_deep.plan.library.formatting import joined
 from camel_deep.plan.library.table import function, members, native, properties
 from camel_deep.plan.library.text import BYTES_PER_PIECE
 from camel_deep.plan.machine import Machine
@@ -48,9 +49,9 @@ def _dumps(site: Site, obj: Value, *, default: Value = NONE, **options: Value) -
 
     pieces = []
     for piece in json.JSONEncoder(default=fall_back, **settings).iterencode(site.plain(obj)):
-        site.vm.reserve(64 + 2 * len(piece))
+        site.vm.reserve(64 + len(piece))
         pieces.append(piece)
-    return site.computed("".join(pieces))
+    return site.computed(joined(site.vm, pieces))
 
 
 @function("json.dump", Does.CALLS | Does.NESTS)

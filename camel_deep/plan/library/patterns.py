@@ -13,6 +13,7 @@ from typing import Any
 
 from camel_deep.labels import CLEAN
 from camel_deep.plan.heap import NONE, Value
+from camel_deep.plan.library.formatting import joined
 from camel_deep.plan.library.table import function, members, method, native, native_functions, properties
 from camel_deep.plan.machine import Machine
 from camel_deep.plan.site import Site
@@ -21,6 +22,7 @@ from camel_deep.plan.values import Bound, Builtin, Does, Function
 _LONGEST_PATTERN = 5_000
 _MOST_UNROLLED_PARTS = 10_000
 _BYTES_PER_PART = 256
+_LONGEST_TEMPLATE = 200_000
 _FLAGS = ("ASCII", "IGNORECASE", "MULTILINE", "DOTALL", "VERBOSE", "UNICODE")
 _ZERO: Value = (0, CLEAN)
 
@@ -233,7 +235,9 @@ def _expander(vm: Machine, pattern: Pattern, template: Any) -> Callable[[Match],
         raise TypeError("the replacement must be a string or a function")
     if "\\" not in template:
         return lambda match: template
-    vm.spend(len(template))
+    if len(template) > _LONGEST_TEMPLATE:
+        raise re.error(f"a replacement with backslashes may have at most {_LONGEST_TEMPLATE} characters")
+    vm.spend(len(template) >> 2)
     parsed = _parser.parse_template(template, pattern.original)
     if isinstance(parsed, tuple):  # Python 3.11 gives the groups and the literals apart.
         groups = dict(parsed[0])
@@ -258,8 +262,7 @@ def _substitute(site: Site, self: Value, repl: Value, string: Value, count: Valu
         pieces += [string[0][position : match.start()], replace(match)]
         site.vm.reserve(2 * len(pieces[-1]))
         position = match.end()
-    site.vm.reserve(sum(map(len, pieces)))
-    return "".join([*pieces, string[0][position:]]), len(pieces) // 2
+    return joined(site.vm, [*pieces, string[0][position:]]), len(pieces) // 2
 
 
 def _sub(site: Site, self: Value, repl: Value, string: Value, count: Value = _ZERO) -> Value:

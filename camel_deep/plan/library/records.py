@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
+from itertools import pairwise
 from typing import Any
 
 import pydantic_core
@@ -31,7 +32,7 @@ def _validate(site: Site, kind: Value, given: dict[str, Value]) -> Value:
         labels[name] = exporter.label
     everything = join_all(labels.values())
     vm.risk(everything)
-    WEIGHTS[model].pay(vm, exporter.elements, exporter.size)
+    WEIGHTS[model].pay(vm, exporter.elements, exporter.size, exporter.longest_key)
     try:
         instance = model.model_validate(plain)
     except Exception:
@@ -90,7 +91,7 @@ def _model_validate(site: Site, kind: Value, obj: Value) -> Value:
         exporter = Exporter(site)
         (plain,) = exporter.each((obj,))
         site.vm.depend(exporter.label.selected)
-        WEIGHTS[model].pay(site.vm, exporter.elements, exporter.size)
+        WEIGHTS[model].pay(site.vm, exporter.elements, exporter.size, exporter.longest_key)
         return site.computed(model.model_validate(plain))
     site.vm.depend(source.extent().selected)
     fields = {name: source.get(name) for name in model.model_fields if name in source.items}
@@ -101,7 +102,12 @@ def _model_validate_json(site: Site, kind: Value, json_data: Value) -> Value:
     model, text = _own_schema(site, kind), site.plain(json_data)
     if not isinstance(text, str):
         raise TypeError("model_validate_json() takes a string")
-    WEIGHTS[model].pay(site.vm, 1 + sum(map(text.count, ",[{")), len(text))
+    site.vm.reserve(64 * text.count('"'))
+    pieces = text.split('"')
+    longest_key = max(
+        (len(key) for key, after in pairwise(pieces) if after.lstrip().startswith(":")), default=0
+    )
+    WEIGHTS[model].pay(site.vm, 1 + sum(map(text.count, ",[{")), len(text), longest_key)
     return site.computed(model.model_validate_json(text))
 
 

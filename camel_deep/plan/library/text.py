@@ -100,6 +100,13 @@ def _case_cost(vm: Machine, text: Any) -> None:
     vm.reserve(len(text) * (1 if text.isascii() else 12))
 
 
+def _capwords_cost(vm: Machine, s: Any, sep: Any = None) -> None:
+    if not isinstance(s, str):
+        raise TypeError("capwords() takes a string")
+    _split_cost(vm, s, sep)
+    _case_cost(vm, s)
+
+
 def _str_cost(vm: Machine, *args: Any, **kwargs: Any) -> None:
     if len(args) + len(kwargs) > 1:
         _codec_cost(vm, *args, **kwargs)
@@ -132,4 +139,4 @@ _ALPHABETS = """
     ascii_letters ascii_lowercase ascii_uppercase digits hexdigits octdigits punctuation printable whitespace
 """
 members("string").update({name: getattr(string, name) for name in _ALPHABETS.split()})
-native_functions(string, "capwords", lambda vm, s, sep=None: _split_cost(vm, s, sep))
+native_functions(string, "capwords", _capwords_cost)

@@ -6,6 +6,7 @@ import types
 import typing
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import EnumType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -31,6 +32,7 @@ class Weight:
     choices: int = 0
     """How many extra types unions may try. With any, one part of a value can change another."""
     addresses: int = 0
+    decimals: int = 0
     pattern: int = 0
     defaults: int = 0
     """The characters of defaults and listed choices, which each instance or error may copy."""
@@ -45,6 +47,8 @@ class Weight:
             )
         elif isinstance(part, EnumType):
             self.defaults += len(repr(list(part)))
+        elif part is Decimal:
+            self.decimals = 1
         elif part is EmailStr:
             self.addresses += 1
         elif isinstance(part, type) and part in WEIGHTS:
@@ -60,10 +64,13 @@ class Weight:
             for argument in arguments:
                 self.add(argument)
 
-    def pay(self, vm: Machine, elements: int, size: int) -> None:
+    def pay(self, vm: Machine, elements: int, size: int, longest_key: int) -> None:
         """Stop the run if validating this much data could pass a limit."""
         tries = elements * (1 + self.choices)
-        vm.reserve(tries * (_BYTES_PER_ERROR + self.parts * 8 + self.defaults * 2))
+        vm.reserve(
+            tries * (_BYTES_PER_ERROR + self.parts * 8 + self.defaults * 2 + longest_key * 4)
+            + (12 * size if self.decimals else 0)
+        )
         each = (self.parts + self.defaults // 8) * _NANOSECONDS_PER_PART
         each += _NANOSECONDS_PER_ADDRESS if self.addresses else 0
         vm.expect_work(tries * each + size * (4 * self.pattern + (1000 if self.addresses else 0)) // 4)

@@ -1,0 +1,86 @@
+"""Noninterference and fidelity over generated programs.
+
+Seeded and quick by default. For a long run, set CAMEL_DEEP_PROGRAMS, and CAMEL_DEEP_SEED for other programs.
+"""
+
+import gc
+import os
+
+import pytest
+from hypothesis import HealthCheck, assume, event, given, note, seed, settings
+
+from tests.plan.harness import run, run_in_cpython
+from tests.plan.programs import programs
+
+pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
+
+SEED = seed(int(os.environ.get("CAMEL_DEEP_SEED", "1")))
+SETTINGS = settings(
+    max_examples=int(os.environ.get("CAMEL_DEEP_PROGRAMS", "600")),
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _fewer_collections():
+    """Each run leaves a cyclic graph of closures, and the collector would take half of the time."""
+    thresholds = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+    yield
+    gc.set_threshold(*thresholds)
+    gc.unfreeze()
+
+
+def visible(trace):
+    """What a sink that may not see the secret receives. Other calls are skipped, so the run goes on."""
+    return [repr(values) for values, label in trace.sunk if "secret" not in label.classes]
+
+
+def check_noninterference(program):
+    first, second = run(program, "yes"), run(program, "no")
+    for trace in (first, second):
+        assert "cannot track" not in trace.message
+    one, two = visible(first), visible(second)
+    # A run that stops may have seen less, but never more and never something else.
+    assert one[: len(two)] == two[: len(one)]
+    assert first.error or len(one) >= len(two)
+    assert second.error or len(two) >= len(one)
+    if not first.error and not second.error:
+        hidden = ["secret" in trace.printed.label.classes for trace in (first, second)]
+        assert all(hidden) or (not any(hidden) and first.printed.value == second.printed.value)
+    return first, second
+
+
+def check_fidelity(program):
+    ours = run(program)
+    if ours.error == "LimitError":
+        return None
+    theirs = run_in_cpython(program)
+    assert [values for values, _ in ours.sunk] == [values for values, _ in theirs.sunk]
+    assert ours.printed.value == theirs.printed.value
+    assert ours.error == theirs.error, (ours.message, theirs.message)
+    return ours
+
+
+@SEED
+@SETTINGS
+@given(programs)
+def test_a_sink_that_may_not_see_the_secret_gets_the_same_calls(program):
+    note(program)
+    first, second = check_noninterference(program)
+    event("a run stopped" if first.error or second.error else "both runs ended")
+    if [values for values, _ in first.sunk] != [values for values, _ in second.sunk]:
+        event("the secret changed the calls")
+
+
+@SEED
+@SETTINGS
+@given(programs)
+def test_a_plan_does_what_cpython_does(program):
+    note(program)
+    trace = check_fidelity(program)
+    assume(trace is not None)
+    event("raised" if trace.error else "ended")
