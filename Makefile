@@ -6,7 +6,7 @@ INSTALL = "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --c
 
 DEMO_TASK = Read each invoice in /inbox. Print each vendor with its total, then the grand total.
 
-.PHONY: help demo demo-denial test lint format install-check constraints clean
+.PHONY: help demo demo-denial test lint format bench properties mutants install-check constraints clean
 
 help:
 	@echo "make demo           total some invoices, one of them hostile, on the local model"
@@ -14,6 +14,9 @@ help:
 	@echo "make test           run the tests"
 	@echo "make lint           run ruff, mypy and import-linter"
 	@echo "make format         let ruff fix what it can"
+	@echo "make bench          time the interpreter beside CPython, smolagents and Monty"
+	@echo "make properties     check 100,000 generated programs twice over; takes about an hour"
+	@echo "make mutants        break the label rules one at a time, and see the tests notice"
 	@echo "make install-check  install from a wheel and from git, and run both outside the checkout"
 	@echo "make constraints    pin the dependencies again; needs uv"
 	@echo "make clean          remove the virtual environment and build output"
@@ -28,7 +31,8 @@ $(VENV)/.created:
 $(VENV)/.installed-core: EXTRAS =
 $(VENV)/.installed-local: EXTRAS = [local]
 $(VENV)/.installed-dev: EXTRAS = [dev,litellm,local]
-$(VENV)/.installed-core $(VENV)/.installed-local $(VENV)/.installed-dev: $(VENV)/.created pyproject.toml constraints.txt
+$(VENV)/.installed-bench: EXTRAS = [bench]
+$(addprefix $(VENV)/.installed-,core local dev bench): $(VENV)/.created pyproject.toml constraints.txt
 	@echo "Installing camel-deep$(EXTRAS) into $(VENV). The first time takes a minute or two."
 	@$(INSTALL) --editable ".$(EXTRAS)"
 	@"$(BIN)/python" -m compileall -q camel_deep
@@ -63,6 +67,17 @@ lint: $(VENV)/.installed-dev
 format: $(VENV)/.installed-dev
 	"$(BIN)/ruff" check --fix-only .
 	"$(BIN)/ruff" format .
+
+# The peers bring dependencies of their own, so they stay out of the main environment.
+bench:
+	@$(MAKE) --no-print-directory build/bench/.installed-bench VENV=build/bench
+	build/bench/bin/python -m benchmarks.speed
+
+properties: $(VENV)/.installed-dev
+	CAMEL_DEEP_PROGRAMS=100000 "$(BIN)/python" -m pytest --hypothesis-show-statistics tests/plan/test_properties.py
+
+mutants: $(VENV)/.installed-dev
+	"$(BIN)/python" -m tests.plan.mutants
 
 install-check: $(VENV)/.installed-dev
 	"$(BIN)/python" -m pytest -m full_install tests/cli/test_install.py

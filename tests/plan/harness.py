@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
-from camel_deep.labels import CLEAN, Label, Origin, Part, join, join_all
+from camel_deep.labels import CLEAN, Label, Origin, Part, join
 from camel_deep.limits import Limits
 from camel_deep.plan import HostError, HostFunction, Interpreter
 
@@ -64,13 +64,6 @@ def run(program, secret="yes", other="x", limits=SMALL):
     if outcome.failure:
         trace.error, trace.message = outcome.failure.kind, outcome.failure.text.value
     return trace
-
-
-def label_at_sink(program, **options):
-    trace = run("s = secret()\n" + program, **options)
-    assert trace.error is None, trace.message
-    assert trace.sunk
-    return join_all(label for _, label in trace.sunk)
 
 
 def run_in_cpython(program, secret="yes", other="x"):
