@@ -1,6 +1,8 @@
 """The commands and their options."""
 
 import argparse
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NoReturn
 
 from camel_deep.cli.exits import UsageError
@@ -60,7 +62,11 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
     _add_run(commands)
     _add_init(commands)
-    _add_policy(commands)
+    policy_commands = _add_policy(commands)
+    for name in ("runs", "resume", "replay", "audit", "signing"):
+        if find_spec(f"camel_deep.cli.{name}"):
+            module = import_module(f"camel_deep.cli.{name}")
+            module.add_commands(policy_commands if name == "signing" else commands)
     return parser
 
 
@@ -81,7 +87,8 @@ def _add_run(commands: "argparse._SubParsersAction[_Parser]") -> None:
     add("--quarantine-model", metavar="M", help="the model that reads untrusted text (default: --model)")
     add("--base-url", metavar="URL", help="the address of your own model server")
     add("--plan", metavar="FILE", help="run this plan, with no planner")
-    add("--state-dir", metavar="DIR", help="where labels are kept (default: CAMEL_DEEP_STATE_DIR)")
+    add("--state-dir", metavar="DIR", help="where the journal and labels are kept")
+    add("--trust-key", metavar="FILE", action="append", help="refuse a policy that this key has not signed")
     add("--json", action="store_true", help="print one object: run, status, output, error, calls")
 
 
@@ -98,9 +105,10 @@ def _add_init(commands: "argparse._SubParsersAction[_Parser]") -> None:
     add("--force", action="store_true", help="replace the file if it exists")
 
 
-def _add_policy(commands: "argparse._SubParsersAction[_Parser]") -> None:
-    policy = commands.add_parser("policy", help="explain a policy in plain words")
+def _add_policy(commands: "argparse._SubParsersAction[_Parser]") -> "argparse._SubParsersAction[_Parser]":
+    policy = commands.add_parser("policy", help="explain a policy in plain words, or sign it")
     actions = policy.add_subparsers(dest="action", title="commands", metavar="COMMAND", required=True)
     words = "check a policy, and say in plain words what it allows"
     explain = actions.add_parser("explain", help=words, description=f"{words.capitalize()}.")
     explain.add_argument("policy", metavar="POLICY", help="the policy file")
+    return actions

@@ -54,6 +54,8 @@ def _dispatch(words: list[str], report: Report) -> int:
         return Exit.USAGE
     # Standard output is for the answer alone, whatever a library prints.
     with redirect_stdout(report.screen.stream):
+        if "handler" in options:
+            return int(options.handler(options, report))
         if options.command == "run":
             from camel_deep.cli.run import run
 
