@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from tests.browser import find_chromium
+
 PROVIDER_PREFIXES = (
     "ANTHROPIC_",
     "AZURE_",
@@ -29,3 +31,9 @@ def isolated_environment(monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pyte
     monkeypatch.setenv("HF_HOME", str(home / "huggingface"))
     # Otherwise importing litellm fetches its price list.
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+
+
+@pytest.fixture(scope="session")
+def chromium() -> str:
+    """The path of the browser. Without one the test skips, or in CI fails."""
+    return find_chromium()
