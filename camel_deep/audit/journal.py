@@ -1,0 +1,437 @@
+"""`Journal`: the append-only record of runs. It knows nothing of what their entries mean.
+
+Every commit adds an entry to one hash chain and signs the new end of it. docs/audit.md says what
+that proves, and docs/formats.md how it is stored.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from camel_deep.audit import chain, keys
+from camel_deep.audit.chain import BEGUN, CREATED, ERASED, NO_RUN, OWN, ROTATED, Head, Row
+from camel_deep.audit.database import FILE_NAME, NO_KEY, Database, existing, explained, open_read_only
+from camel_deep.audit.errors import Busy, Conflict, JournalError, NoJournal, Tampered, UnknownRun
+from camel_deep.audit.keys import KeyPath, Keys
+from camel_deep.audit.locks import locked
+from camel_deep.audit.sealed import Sealed
+
+__all__ = ["Busy", "Conflict", "Journal", "JournalError", "NoJournal", "RunSummary", "Stored", "UnknownRun"]
+
+_RUN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+_PAD_TO = 64
+_PUBLIC = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
+_PRIVATE = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
+
+
+class Stored(NamedTuple):
+    """An authentic entry of a run."""
+
+    seq: int
+    run: str
+    time: datetime
+    kind: str
+    public: dict[str, Any]
+    private: dict[str, Any] | None
+    """None if the entry never had one, or if the run was erased."""
+    erased: bool = False
+
+
+class RunSummary(NamedTuple):
+    """A line of the list of runs. Unlike entries, it is not checked against the signed head."""
+
+    run: str
+    started: datetime
+    updated: datetime
+    entries: int
+    erased: bool
+
+
+class Journal:
+    """The journal of one state directory. Threads may share one, and processes may each open their own.
+
+    `signing_key` is an Ed25519 key or the path of one. Without it or CAMEL_DEEP_SIGNING_KEY, the key
+    is kept in the state directory. Every failure is a JournalError.
+    """
+
+    def __init__(self, state_dir: KeyPath, signing_key: KeyPath | Ed25519PrivateKey | None = None) -> None:
+        self._prepare(state_dir, signing_key)
+        with explained(self.state_dir, "write"):
+            self.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self._keys.first_public_path.exists():
+                with locked(self.state_dir / "locks" / "keys", wait=True):
+                    self._create()
+            elif not (self.state_dir / FILE_NAME).exists():
+                raise Tampered(f"{self.state_dir} once had a {FILE_NAME}, and it is gone")
+            self._connect()
+
+    @classmethod
+    def open_existing(
+        cls, state_dir: KeyPath, signing_key: KeyPath | Ed25519PrivateKey | None = None
+    ) -> Journal:
+        """Open a journal that is already there, even a read-only one. Raises NoJournal."""
+        journal = cls.__new__(cls)
+        journal._prepare(state_dir, signing_key)
+        with explained(journal.state_dir, "read"):
+            journal._connect()
+        return journal
+
+    def close(self) -> None:
+        """Release the file. Using the journal again reopens it."""
+        with self._lock:
+            if self._open is not None:
+                self._open[1]()
+                self._open = None
+
+    def __enter__(self) -> Journal:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def begin(self, run: str) -> None:
+        """Start a run and make its key. The run's first durable entry makes this durable too."""
+        _check_name(run)
+        with self._writing(durable=False) as (database, head):
+            if database.first_of(run) is not None:
+                raise Conflict(f"run {run} has already begun\nhelp: give each run an id of its own")
+            wrapped = self._keys.new_run_key(head.journal, run)
+            seq = self._add(database, head, run, BEGUN, {"wrapped": hashlib.sha256(wrapped).hexdigest()})
+            database.execute("INSERT INTO run_keys VALUES (?, ?)", [seq, wrapped])
+
+    def append(
+        self,
+        run: str,
+        kind: str,
+        public: Mapping[str, Any],
+        private: Mapping[str, Any] | None,
+        *,
+        durable: bool,
+        expect_last: int | None = None,
+    ) -> int:
+        """Add an entry and return its number. `public` outlives an erase, so it must hold no value.
+
+        Any entry survives the death of the process; a durable one, and all before it, a power cut.
+        With `expect_last`, raises Conflict unless that is the run's last entry (0 for none).
+        """
+        if kind.startswith(OWN):
+            raise JournalError(f"the kind {kind!r} is the journal's own\nhelp: use another name")
+        plain = None if private is None else _padded(_to_json(_PRIVATE, private))
+        with self._writing(durable=durable) as (database, head):
+            first = self._first(database, run)
+            if (wrapped := database.wrapped_key(first)) == NO_KEY:
+                raise JournalError(f"run {run} was erased, so it cannot go on\nhelp: start a new run")
+            if expect_last is not None:
+                last = max(self._sealed.hashes(database, head, run, first), default=-1)
+                if last != (expect_last or first):
+                    raise Conflict(f"run {run} has moved on meanwhile\nhelp: see: camel-deep show {run}")
+            secret = None if plain is None else (self._keys.unwrap(head.journal, run, wrapped), plain)
+            return self._add(database, head, run, kind, public, secret)
+
+    def entries(self, run: str) -> list[Stored]:
+        """Return all that was appended to a run. Raises Tampered unless the signed head vouches for it."""
+        with self._using("read") as database, database.reading():
+            head = self._trusted_head(database)
+            rows = self._rows(database, head, run)
+            erased = any(row.kind == ERASED for row, _ in rows)
+            key = None if erased else self._run_key(database, head, rows[0][0])
+        return [
+            Stored(
+                row.seq,
+                run,
+                datetime.fromisoformat(row.time),
+                row.kind,
+                json.loads(row.public),
+                None if key is None else _private_of(row, previous, key),
+                erased,
+            )
+            for row, previous in rows
+            if not row.kind.startswith(OWN)
+        ]
+
+    def runs(self) -> list[RunSummary]:
+        """List the runs, oldest first."""
+        query = """
+            SELECT run_id, first.time, last.time, total - 1, last.kind = ?
+            FROM (SELECT run AS run_id, min(seq) AS low, max(seq) AS high, count(*) AS total
+                  FROM entries WHERE run != '' GROUP BY run)
+            JOIN entries AS first ON first.seq = low JOIN entries AS last ON last.seq = high ORDER BY low"""
+        with self._using("read") as database:
+            rows = database.execute(query, [ERASED]).fetchall()
+        try:
+            read = datetime.fromisoformat
+            found = [RunSummary(run, read(a), read(b), n - gone, bool(gone)) for run, a, b, n, gone in rows]
+            if all(_RUN.fullmatch(summary.run) for summary in found):
+                return found
+        except (ValueError, TypeError):
+            pass
+        raise Tampered("the name or the time of a run is malformed")
+
+    def find(self, prefix: str) -> str:
+        """Return the one run whose id is, or starts with, `prefix`. Raises UnknownRun."""
+        found: list[str] = []
+        if _RUN.fullmatch(prefix):
+            query = "SELECT DISTINCT run FROM entries WHERE run >= ? AND run < ? ORDER BY run LIMIT 4"
+            with self._using("read") as database:
+                found = [run for (run,) in database.execute(query, [prefix, prefix + "~"])]
+            found = [run for run in found if _RUN.fullmatch(run)]
+        if not found:
+            raise self._unknown(prefix)
+        if len(found) > 1 and found[0] != prefix:
+            raise UnknownRun(
+                f"more than one run starts with {prefix}, such as {' and '.join(found[:2])}\n"
+                "help: give more of the id"
+            )
+        return found[0]
+
+    @contextmanager
+    def hold(self, run: str) -> Iterator[None]:
+        """Be the run's one live holder among all threads and processes. Raises Busy."""
+        _check_name(run)
+        with ExitStack() as stack:
+            with explained(self.state_dir, "write"):
+                try:
+                    stack.enter_context(locked(self.state_dir / "locks" / f"run-{run}", wait=False))
+                except BlockingIOError:
+                    raise Busy(
+                        f"run {run} is in progress elsewhere\nhelp: wait for it to pause or end"
+                    ) from None
+            yield
+
+    def erase(self, run: str, by: str) -> bool:
+        """Destroy a run's key, and record who did. Returns False if it was erased before."""
+        with self.hold(run):
+            with self._writing(durable=True) as (database, head):
+                rows = self._rows(database, head, run)
+                if new := all(row.kind != ERASED for row, _ in rows):
+                    self._add(database, head, run, ERASED, {"by": by})
+                database.execute("UPDATE run_keys SET wrapped = ? WHERE begun = ?", [NO_KEY, rows[0][0].seq])
+            with self._using("write") as database:
+                if not database.empty_log():
+                    raise JournalError(
+                        f"run {run} is marked erased, but a program that is reading the journal keeps a copy "
+                        f"of its key on disk\nhelp: close that program, then repeat: camel-deep audit erase {run}"
+                    )
+        return new
+
+    def rotate(self, new_key: KeyPath | Ed25519PrivateKey | None = None) -> bytes:
+        """Hand over to a new signing key, made here unless given, and return its public half.
+
+        A storage key that is kept in the state directory is renewed as well.
+        """
+        if new_key is not None and not isinstance(new_key, Ed25519PrivateKey):
+            new_key = keys.read_private_key(new_key)
+        if new_key is None and self._keys.supplied is not None:
+            raise JournalError(
+                "the signing key is supplied from outside, so its successor must be too\n"
+                "help: make one with `camel-deep audit keygen FILE`, and pass it as --new-key"
+            )
+        with (
+            explained(self.state_dir, "write"),
+            locked(self.state_dir / "locks" / "keys", wait=True),
+            self._lock,
+        ):
+            with self._writing(durable=True) as (database, head):
+                old = self._signer(head)
+                new = new_key or self._keys.new_signer()
+                if (public := chain.public_of(new)) == head.key:
+                    raise JournalError("that key already signs the journal\nhelp: give a new one")
+                if not self._keys.ring_is_supplied:
+                    self._keys.add_storage_key()
+                self._add(database, head, NO_RUN, ROTATED, chain.handover(head.hash, old, public), signer=new)
+            self._keys.supplied = new_key
+            self._keys.retire_all_but(public)
+        return public
+
+    def _prepare(self, state_dir: KeyPath, signing_key: KeyPath | Ed25519PrivateKey | None) -> None:
+        self.state_dir = Path(state_dir).expanduser().absolute()
+        self._keys = Keys(self.state_dir, signing_key)
+        self._lock = threading.RLock()
+        self._open: tuple[Database, weakref.finalize[[], Journal]] | None = None
+        self._sealed = Sealed()
+        self._seen: Head | None = None
+        self._written: Head | None = None
+        _LIVE.add(self)
+
+    def _create(self) -> None:
+        """Make the journal, or finish what a killed process began. The public key is written last."""
+        if self._keys.first_public_path.exists():
+            return
+        path = self.state_dir / FILE_NAME
+        if not path.exists():
+            keys.write_file(path, b"")
+        database = Database(path)
+        try:
+            if database.is_empty():
+                database.execute("PRAGMA journal_mode = WAL")
+                signer = self._keys.create()
+                before = Head(os.urandom(16).hex(), 0, chain.START, chain.public_of(signer), b"")
+                with database.writing(durable=True):
+                    database.create_tables()
+                    public = {"journal": before.journal, "key": before.key.hex()}
+                    self._add(database, before, NO_RUN, CREATED, public, signer=signer)
+                self._keys.retire_all_but(before.key)
+            database.check_format()
+            head = database.head()
+            if head.seq == 1 and head.is_signed() and self._keys.held(head.key):
+                keys.write_file(self._keys.first_public_path, keys.public_pem(head.key), mode=0o644)
+                keys.sync_folder(self.state_dir.parent)
+        finally:
+            database.close()
+
+    def _connect(self) -> Database:
+        if self._open is None:
+            path = existing(self.state_dir)
+            with ExitStack() as stack:
+                writable = os.access(path, os.W_OK) and os.access(self.state_dir, os.W_OK)
+                database = Database(path) if writable else open_read_only(self.state_dir, stack)
+                stack.callback(database.close)
+                database.check_format()
+                self._open = database, weakref.finalize(self, stack.pop_all().close)
+        return self._open[0]
+
+    @contextmanager
+    def _using(self, verb: str) -> Iterator[Database]:
+        with self._lock, explained(self.state_dir, verb):
+            yield self._connect()
+
+    @contextmanager
+    def _writing(self, *, durable: bool) -> Iterator[tuple[Database, Head]]:
+        with self._using("write") as database:
+            self._written = None
+            with database.writing(durable=durable):
+                # Signing on top of an unchecked head would make a forgery genuine.
+                yield database, self._trusted_head(database)
+            self._seen = self._written or self._seen
+
+    def _add(
+        self,
+        database: Database,
+        head: Head,
+        run: str,
+        kind: str,
+        public: Mapping[str, Any],
+        secret: tuple[bytes, bytes] | None = None,
+        signer: Ed25519PrivateKey | None = None,
+    ) -> int:
+        """`secret` is the run's key and what to encrypt under it."""
+        time = datetime.now(UTC).isoformat(timespec="microseconds")
+        row = Row(head.seq + 1, run, time, kind, _to_json(_PUBLIC, public), b"", b"")
+        if secret is not None:
+            row = row._replace(private=keys.encrypt(*secret, row.place(head.hash)))
+        row = row._replace(hash=row.digest(head.hash))
+        self._written = Head.signed(head.journal, row.seq, row.hash, signer or self._signer(head))
+        database.add(row, self._written)
+        return row.seq
+
+    def _signer(self, head: Head) -> Ed25519PrivateKey:
+        if signer := self._keys.held(head.key):
+            return signer
+        raise JournalError(
+            f"the journal in {self.state_dir} is signed by key {keys.fingerprint(head.key)}, which is not "
+            f"the one at hand\nhelp: set {keys.SIGNING_KEY_VARIABLE} to the file of that key"
+        )
+
+    def _trusted_head(self, database: Database) -> Head:
+        head, seen = database.head(), self._seen
+        if head == seen:
+            return head
+        if not head.is_signed():
+            raise Tampered("the signature on its head is wrong")
+        if seen is not None and (head.journal != seen.journal or head.seq <= seen.seq):
+            raise Tampered(f"it was replaced or rolled back since entry {seen.seq} was sealed")
+        if self._keys.supplied is not None:
+            self._signer(head)  # Whoever supplies a key does not rely on the state directory's.
+        elif not self._keys.held(head.key) and head.key != self._key_by_succession(database):
+            raise Tampered("its head is signed by an unknown key")
+        self._seen = head
+        return head
+
+    def _key_by_succession(self, database: Database) -> bytes:
+        key = keys.read_public_key(self._keys.first_public_path)
+        for row in database.rows("run = ? AND kind = ?", NO_RUN, ROTATED):
+            key = chain.successor(row, database.hash_before(row.seq), key)
+        return key
+
+    def _first(self, database: Database, run: str) -> int:
+        if not _RUN.fullmatch(run) or (first := database.first_of(run)) is None:
+            raise self._unknown(run)
+        return first
+
+    def _rows(self, database: Database, head: Head, run: str) -> list[tuple[Row, bytes]]:
+        rows = self._sealed.rows(database, head, run, self._first(database, run))
+        if not rows or rows[0][0].kind != BEGUN:
+            raise Tampered(f"the start of run {run} is missing")
+        return rows
+
+    def _run_key(self, database: Database, head: Head, begun: Row) -> bytes:
+        wrapped = database.wrapped_key(begun.seq)
+        if hashlib.sha256(wrapped).digest() != begun.field("wrapped"):
+            raise Tampered(f"the key of run {begun.run} was replaced or destroyed with no record", begun.seq)
+        return self._keys.unwrap(head.journal, begun.run, wrapped)
+
+    def _unknown(self, run: str) -> UnknownRun:
+        return UnknownRun(
+            f"there is no run {run[:80]!a} in {self.state_dir}\nhelp: list them with: camel-deep runs"
+        )
+
+
+def _check_name(run: str) -> None:
+    if not _RUN.fullmatch(run):
+        raise JournalError(
+            f"{run[:80]!a} cannot name a run\nhelp: use up to 128 letters, digits, '-', '_' and '.'"
+        )
+
+
+def _to_json(encoder: json.JSONEncoder, record: Mapping[str, Any]) -> str:
+    try:
+        return encoder.encode(dict(record))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise JournalError(f"an entry cannot be recorded: {error}\nhelp: it must be plain JSON") from None
+
+
+def _padded(text: str) -> bytes:
+    """Hide the exact length, which would tell `true` from `false` after an erase."""
+    data = text.encode(errors="surrogatepass")
+    return data + b" " * (-len(data) % _PAD_TO)
+
+
+def _private_of(row: Row, previous: bytes, key: bytes) -> dict[str, Any] | None:
+    if not row.private:
+        return None
+    if (plain := keys.decrypt(key, row.private, row.place(previous))) is None:
+        raise Tampered(f"entry {row.seq} was not encrypted for its place", row.seq)
+    record: dict[str, Any] = json.loads(plain.decode(errors="surrogatepass"))
+    return record
+
+
+# A SQLite connection must not cross a fork: the child would believe that it held the parent's locks.
+_LIVE: weakref.WeakSet[Journal] = weakref.WeakSet()
+_FORKING: list[Journal] = []
+
+
+def _before_fork() -> None:
+    for journal in sorted(_LIVE, key=id):
+        journal._lock.acquire()
+        _FORKING.append(journal)
+        journal.close()
+
+
+def _after_fork() -> None:
+    while _FORKING:
+        _FORKING.pop()._lock.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
