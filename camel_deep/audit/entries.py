@@ -1,0 +1,300 @@
+"""What a run writes in the journal, and `load_run`, which reads it back as one history.
+
+Each kind of entry names its `public` fields, which stay readable once the run is erased. The others
+are encrypted, and have their defaults in an erased run. Nothing here is filtered by `[answer]`, and
+any text may be hostile.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from camel_deep.audit.values import Codec, Packed, unpack_label
+from camel_deep.labels import Label, Part, Shaped
+
+if TYPE_CHECKING:
+    from camel_deep.audit.journal import Journal
+
+FORMAT = 1
+Json = dict[str, Any]
+
+
+@dataclass(kw_only=True)
+class Entry:
+    kind: ClassVar[str]
+    public: ClassVar[tuple[str, ...]] = ()
+    seq: int = 0
+    time: float = 0.0
+    """Both are the journal's. The time is in seconds since 1970."""
+
+    def split(self) -> tuple[Json, Json | None]:
+        """Return the public fields and the private ones."""
+        private = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        for name in ("kind", "public", "seq", "time"):
+            del private[name]
+        return {name: private.pop(name) for name in self.public}, private or None
+
+
+@dataclass(kw_only=True)
+class Start(Entry):
+    kind = "start"
+    public = ("format", "policy_digest")
+    format: int = FORMAT
+    policy_digest: str
+    policy_text: str = ""
+    policy_path: str | None = None
+    task: str | None = None
+    """None for a plan that ran with no planner."""
+    instruction: str | None = None
+    source: str | None = None
+    """The plan, if it ran with no planner."""
+    models: dict[str, str] = field(default_factory=dict)
+    """The name of the "planner" and of the "quarantine" model, where there is one."""
+    tools: list[Json] = field(default_factory=list)
+    inputs: Packed | None = None
+    interrupt_on: list[str] = field(default_factory=list)
+    context: Json = field(default_factory=dict)
+    """What the front end needs in order to carry on, such as the command line's workspace."""
+
+
+@dataclass(kw_only=True)
+class Plan(Entry):
+    """One reply of the planner, or its failure."""
+
+    kind = "plan"
+    public = ("tokens",)
+    source: str | None = None
+    error: str | None = None
+    feedback: str | None = None
+    """What the planner was told of the plan before this one."""
+    tokens: list[int] | None = None
+    """Requests, input tokens and output tokens."""
+
+
+@dataclass(kw_only=True)
+class Clock(Entry):
+    """The times that the plan read since the last entry."""
+
+    kind = "clock"
+    times: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Bound(Entry):
+    """A plan's call, with its arguments as the policy sees them."""
+
+    tool: str
+    line: int
+    given: str = ""
+    """A digest of the values as the plan passed them, before defaults and conversions."""
+    arguments: Packed | None = None
+    conditions: Json | None = None
+    paths: list[str] = field(default_factory=list)
+    hosts: list[str] = field(default_factory=list)
+    misfit: str | None = None
+
+
+@dataclass(kw_only=True)
+class Skipped(Bound):
+    """A call that needed no decision: an argument had the wrong type, or a retry repeated a write."""
+
+    kind = "skipped"
+    public = ("tool", "line")
+
+
+@dataclass(kw_only=True)
+class Call(Bound):
+    """A decision. If it is "allow", the tool runs next."""
+
+    kind = "call"
+    public = ("call", "tool", "line", "decision", "rule")
+    call: int
+    decision: Literal["allow", "ask", "deny"]
+    rule: str | None
+    by: Literal["policy", "gate", "interrupt_on"] = "policy"
+    """The gate itself denies what no rule can allow, such as a write to the policy's own file."""
+    counted: list[str] = field(default_factory=list)
+    explanation: Json | None = None
+
+
+@dataclass(kw_only=True)
+class Question(Entry):
+    """The run stopped until a person answers: may this call run, or did it?"""
+
+    kind = "question"
+    public = ("call", "id", "about", "expires")
+    call: int
+    id: str
+    about: Literal["approval", "outcome"]
+    expires: float | None = None
+    text: str = ""
+    """The whole call with its origins, escaped for a terminal."""
+
+
+@dataclass(kw_only=True)
+class Shown(Entry):
+    """The command line printed the question in full."""
+
+    kind = "shown"
+    public = ("id",)
+    id: str
+
+
+@dataclass(kw_only=True)
+class Answer(Entry):
+    """A person's answer. After "approve" or "retry" the tool runs next, unless there is a `refusal`."""
+
+    kind = "answer"
+    public = ("call", "id", "answer", "approver")
+    call: int
+    id: str | None = None
+    """The question's. None if `on_ask` answered before the run had paused."""
+    answer: Literal["approve", "reject", "retry", "skip"]
+    approver: str
+    refusal: Json | None = None
+    """Why the call was denied all the same."""
+
+
+@dataclass(kw_only=True)
+class Result(Entry):
+    kind = "result"
+    public = ("call", "tokens")
+    call: int
+    outcome: Literal["returned", "raised", "observed", "model_failed", "unrecordable"] | None = None
+    value: Packed | None = None
+    """A `Part` or `Shaped`. For an error it is a `Part` that holds the error's text."""
+    error: Json | None = None
+    tokens: list[int] | None = None
+
+
+@dataclass(kw_only=True)
+class End(Entry):
+    """How the run ended, as its caller was told."""
+
+    kind = "end"
+    public = ("status",)
+    status: Literal["done", "rejected", "denied", "failed"]
+    output: str = ""
+    error: str | None = None
+
+
+_KINDS: dict[str, type[Entry]] = {
+    kind.kind: kind for kind in (Start, Plan, Clock, Skipped, Call, Question, Shown, Answer, Result, End)
+}
+
+
+@dataclass
+class CallHistory:
+    """One decided call, and all that followed from it."""
+
+    entry: Call
+    attempt: int
+    """Its plan's place in `RunHistory.plans`, counting from 1."""
+    questions: list[Question] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
+    result: Result | None = None
+
+    @cached_property
+    def arguments(self) -> dict[str, Part]:
+        """Each value with its label. `label.origins[n].call` is the number of the call it came from."""
+        return {} if self.entry.arguments is None else Codec().unpack(self.entry.arguments)
+
+    @cached_property
+    def conditions(self) -> Label:
+        return unpack_label(self.entry.conditions)
+
+    @cached_property
+    def returned(self) -> Part | Shaped | None:
+        """The result, or the text of the error, with its labels."""
+        return Codec().unpack(self.result.value) if self.result and self.result.value else None
+
+    @property
+    def explanation(self) -> str | None:
+        """Why it was not simply allowed, for a person."""
+        found = (self.answers[-1].refusal if self.answers else None) or self.entry.explanation
+        return None if found is None else found["person"]
+
+    @property
+    def state(self) -> Literal["finished", "skipped", "denied", "rejected", "waiting", "unknown"]:
+        """A call is "unknown" from its permission until its result, so also while it runs."""
+        if self.result is not None:
+            return "finished"
+        if self.answers:
+            last = self.answers[-1]
+            if last.refusal is not None:
+                return "denied"
+            return (
+                "rejected" if last.answer == "reject" else "skipped" if last.answer == "skip" else "unknown"
+            )
+        decision = self.entry.decision
+        return "denied" if decision == "deny" else "waiting" if decision == "ask" else "unknown"
+
+
+@dataclass
+class RunHistory:
+    """All that the journal holds of one run."""
+
+    run: str
+    start: Start
+    entries: list[Entry]
+    erased: bool
+    plans: list[Plan] = field(default_factory=list)
+    calls: list[CallHistory] = field(default_factory=list)
+    end: End | None = None
+    question: Question | None = None
+    """The one that is still open."""
+
+    @property
+    def status(self) -> Literal["done", "rejected", "denied", "failed", "paused", "unfinished"]:
+        """An "unfinished" run is still going, or was cut off."""
+        return self.end.status if self.end else "paused" if self.question else "unfinished"
+
+    @property
+    def tokens(self) -> tuple[int, int, int]:
+        """Model requests, input tokens and output tokens, over the whole run."""
+        counts = [e.tokens for e in self.entries if isinstance(e, Plan | Result) and e.tokens]
+        return sum(c[0] for c in counts), sum(c[1] for c in counts), sum(c[2] for c in counts)
+
+
+def load_run(journal: Journal, run: str) -> RunHistory:
+    """Read one run. Raises `JournalError`."""
+    from camel_deep.audit.journal import JournalError
+
+    stored = [each for each in journal.entries(run) if each.kind not in ("begin", "erase")]
+    if not stored or stored[0].kind != Start.kind:
+        raise JournalError(f"run {run} was cut off before it began, so nothing ran. Start it again.")
+    if stored[0].public["format"] > FORMAT or any(each.kind not in _KINDS for each in stored):
+        raise JournalError(f"run {run} was recorded by a newer camel-deep. Upgrade to read it.")
+    entries = [
+        _KINDS[each.kind](seq=each.seq, time=each.time, **each.public, **(each.private or {}))
+        for each in stored
+    ]
+    assert isinstance(entries[0], Start)
+    history = RunHistory(run, entries[0], entries, erased=stored[0].private is None)
+    if history.start.source is not None:
+        history.plans.append(
+            Plan(seq=history.start.seq, time=history.start.time, source=history.start.source)
+        )
+    for entry in entries:
+        _add(history, entry)
+    return history
+
+
+def _add(history: RunHistory, entry: Entry) -> None:
+    match entry:
+        case Plan(error=None):
+            history.plans.append(entry)
+        case Call():
+            history.calls.append(CallHistory(entry, max(len(history.plans), 1)))
+        case Question():
+            history.calls[entry.call - 1].questions.append(entry)
+            history.question = entry
+        case Answer():
+            history.calls[entry.call - 1].answers.append(entry)
+            history.question = None
+        case Result():
+            history.calls[entry.call - 1].result = entry
+        case End():
+            history.end, history.question = entry, None
