@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 STATE_DIR_VARIABLE = "CAMEL_DEEP_STATE_DIR"
+SIGNING_KEY_VARIABLE = "CAMEL_DEEP_SIGNING_KEY"
+STORAGE_KEY_VARIABLE = "CAMEL_DEEP_STORAGE_KEY"
 
 
 def default_state_dir() -> Path:
@@ -13,3 +15,9 @@ def default_state_dir() -> Path:
     import platformdirs
 
     return platformdirs.user_state_path("camel-deep", appauthor=False)
+
+
+def supplied_key_paths() -> list[Path]:
+    """Return the journal's secret key files that the environment names."""
+    chosen = (os.environ.get(name) for name in (SIGNING_KEY_VARIABLE, STORAGE_KEY_VARIABLE))
+    return [Path(path).expanduser().absolute() for path in chosen if path]

@@ -95,6 +95,8 @@ class Database:
     @contextmanager
     def writing(self, *, durable: bool) -> Iterator[None]:
         """Commit all or nothing. A durable commit syncs the log once, which covers earlier ones too."""
+        if self._durable is None:
+            self.execute("PRAGMA journal_mode = WAL")  # A restored backup may have lost the mode.
         if durable != self._durable:
             self._durable = None
             self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
@@ -144,9 +146,10 @@ class Database:
             self.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", row)
         except sqlite3.IntegrityError:
             raise Tampered(f"entry {row.seq} lies beyond the signed head", row.seq) from None
-        self.execute(
-            "REPLACE INTO head (rowid, journal, seq, hash, key, signature) VALUES (1,?,?,?,?,?)", head
-        )
+        if row.seq == 1:
+            self.execute("INSERT INTO head VALUES (?, ?, ?, ?, ?)", head)
+        else:
+            self.execute("UPDATE head SET seq = ?, hash = ?, key = ?, signature = ?", head[1:])
 
     def empty_log(self) -> bool:
         """Move the write-ahead log into the file and cut it to nothing. False if a reader is in the way."""

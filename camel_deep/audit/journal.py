@@ -10,8 +10,6 @@ import hashlib
 import json
 import os
 import re
-import threading
-import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
@@ -22,18 +20,18 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from camel_deep.audit import chain, keys
 from camel_deep.audit.chain import BEGUN, CREATED, ERASED, NO_RUN, OWN, ROTATED, Head, Row
-from camel_deep.audit.database import FILE_NAME, NO_KEY, Database, existing, explained, open_read_only
+from camel_deep.audit.connection import Connection
+from camel_deep.audit.contents import private_bytes, private_of, public_text
+from camel_deep.audit.database import FILE_NAME, NO_KEY, Database, explained
 from camel_deep.audit.errors import Busy, Conflict, JournalError, NoJournal, Tampered, UnknownRun
 from camel_deep.audit.keys import KeyPath, Keys
 from camel_deep.audit.locks import locked
 from camel_deep.audit.sealed import Sealed
+from camel_deep.state import SIGNING_KEY_VARIABLE
 
 __all__ = ["Busy", "Conflict", "Journal", "JournalError", "NoJournal", "RunSummary", "Stored", "UnknownRun"]
 
 _RUN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
-_PAD_TO = 64
-_PUBLIC = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
-_PRIVATE = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 
 class Stored(NamedTuple):
@@ -75,7 +73,7 @@ class Journal:
                     self._create()
             elif not (self.state_dir / FILE_NAME).exists():
                 raise Tampered(f"{self.state_dir} once had a {FILE_NAME}, and it is gone")
-            self._connect()
+        self._connection.open()
 
     @classmethod
     def open_existing(
@@ -84,16 +82,12 @@ class Journal:
         """Open a journal that is already there, even a read-only one. Raises NoJournal."""
         journal = cls.__new__(cls)
         journal._prepare(state_dir, signing_key)
-        with explained(journal.state_dir, "read"):
-            journal._connect()
+        journal._connection.open()
         return journal
 
     def close(self) -> None:
         """Release the file. Using the journal again reopens it."""
-        with self._lock:
-            if self._open is not None:
-                self._open[1]()
-                self._open = None
+        self._connection.close()
 
     def __enter__(self) -> Journal:
         return self
@@ -128,7 +122,7 @@ class Journal:
         """
         if kind.startswith(OWN):
             raise JournalError(f"the kind {kind!r} is the journal's own\nhelp: use another name")
-        plain = None if private is None else _padded(_to_json(_PRIVATE, private))
+        plain = None if private is None else private_bytes(private)
         with self._writing(durable=durable) as (database, head):
             first = self._first(database, run)
             if (wrapped := database.wrapped_key(first)) == NO_KEY:
@@ -142,7 +136,7 @@ class Journal:
 
     def entries(self, run: str) -> list[Stored]:
         """Return all that was appended to a run. Raises Tampered unless the signed head vouches for it."""
-        with self._using("read") as database, database.reading():
+        with self._connection.using("read") as database, database.reading():
             head = self._trusted_head(database)
             rows = self._rows(database, head, run)
             erased = any(row.kind == ERASED for row, _ in rows)
@@ -154,7 +148,7 @@ class Journal:
                 datetime.fromisoformat(row.time),
                 row.kind,
                 json.loads(row.public),
-                None if key is None else _private_of(row, previous, key),
+                None if key is None else private_of(row, previous, key),
                 erased,
             )
             for row, previous in rows
@@ -168,7 +162,7 @@ class Journal:
             FROM (SELECT run AS run_id, min(seq) AS low, max(seq) AS high, count(*) AS total
                   FROM entries WHERE run != '' GROUP BY run)
             JOIN entries AS first ON first.seq = low JOIN entries AS last ON last.seq = high ORDER BY low"""
-        with self._using("read") as database:
+        with self._connection.using("read") as database:
             rows = database.execute(query, [ERASED]).fetchall()
         try:
             read = datetime.fromisoformat
@@ -184,7 +178,7 @@ class Journal:
         found: list[str] = []
         if _RUN.fullmatch(prefix):
             query = "SELECT DISTINCT run FROM entries WHERE run >= ? AND run < ? ORDER BY run LIMIT 4"
-            with self._using("read") as database:
+            with self._connection.using("read") as database:
                 found = [run for (run,) in database.execute(query, [prefix, prefix + "~"])]
             found = [run for run in found if _RUN.fullmatch(run)]
         if not found:
@@ -218,11 +212,12 @@ class Journal:
                 if new := all(row.kind != ERASED for row, _ in rows):
                     self._add(database, head, run, ERASED, {"by": by})
                 database.execute("UPDATE run_keys SET wrapped = ? WHERE begun = ?", [NO_KEY, rows[0][0].seq])
-            with self._using("write") as database:
+            with self._connection.using("write") as database:
                 if not database.empty_log():
                     raise JournalError(
                         f"run {run} is marked erased, but a program that is reading the journal keeps a copy "
-                        f"of its key on disk\nhelp: close that program, then repeat: camel-deep audit erase {run}"
+                        f"of its key on disk\n"
+                        f"help: close that program, then repeat: camel-deep audit erase {run}"
                     )
         return new
 
@@ -241,7 +236,7 @@ class Journal:
         with (
             explained(self.state_dir, "write"),
             locked(self.state_dir / "locks" / "keys", wait=True),
-            self._lock,
+            self._connection.lock,
         ):
             with self._writing(durable=True) as (database, head):
                 old = self._signer(head)
@@ -258,12 +253,10 @@ class Journal:
     def _prepare(self, state_dir: KeyPath, signing_key: KeyPath | Ed25519PrivateKey | None) -> None:
         self.state_dir = Path(state_dir).expanduser().absolute()
         self._keys = Keys(self.state_dir, signing_key)
-        self._lock = threading.RLock()
-        self._open: tuple[Database, weakref.finalize[[], Journal]] | None = None
+        self._connection = Connection(self.state_dir)
         self._sealed = Sealed()
         self._seen: Head | None = None
         self._written: Head | None = None
-        _LIVE.add(self)
 
     def _create(self) -> None:
         """Make the journal, or finish what a killed process began. The public key is written last."""
@@ -275,14 +268,12 @@ class Journal:
         database = Database(path)
         try:
             if database.is_empty():
-                database.execute("PRAGMA journal_mode = WAL")
                 signer = self._keys.create()
                 before = Head(os.urandom(16).hex(), 0, chain.START, chain.public_of(signer), b"")
                 with database.writing(durable=True):
                     database.create_tables()
                     public = {"journal": before.journal, "key": before.key.hex()}
                     self._add(database, before, NO_RUN, CREATED, public, signer=signer)
-                self._keys.retire_all_but(before.key)
             database.check_format()
             head = database.head()
             if head.seq == 1 and head.is_signed() and self._keys.held(head.key):
@@ -291,25 +282,9 @@ class Journal:
         finally:
             database.close()
 
-    def _connect(self) -> Database:
-        if self._open is None:
-            path = existing(self.state_dir)
-            with ExitStack() as stack:
-                writable = os.access(path, os.W_OK) and os.access(self.state_dir, os.W_OK)
-                database = Database(path) if writable else open_read_only(self.state_dir, stack)
-                stack.callback(database.close)
-                database.check_format()
-                self._open = database, weakref.finalize(self, stack.pop_all().close)
-        return self._open[0]
-
-    @contextmanager
-    def _using(self, verb: str) -> Iterator[Database]:
-        with self._lock, explained(self.state_dir, verb):
-            yield self._connect()
-
     @contextmanager
     def _writing(self, *, durable: bool) -> Iterator[tuple[Database, Head]]:
-        with self._using("write") as database:
+        with self._connection.using("write") as database:
             self._written = None
             with database.writing(durable=durable):
                 # Signing on top of an unchecked head would make a forgery genuine.
@@ -328,7 +303,7 @@ class Journal:
     ) -> int:
         """`secret` is the run's key and what to encrypt under it."""
         time = datetime.now(UTC).isoformat(timespec="microseconds")
-        row = Row(head.seq + 1, run, time, kind, _to_json(_PUBLIC, public), b"", b"")
+        row = Row(head.seq + 1, run, time, kind, public_text(public), b"", b"")
         if secret is not None:
             row = row._replace(private=keys.encrypt(*secret, row.place(head.hash)))
         row = row._replace(hash=row.digest(head.hash))
@@ -341,7 +316,7 @@ class Journal:
             return signer
         raise JournalError(
             f"the journal in {self.state_dir} is signed by key {keys.fingerprint(head.key)}, which is not "
-            f"the one at hand\nhelp: set {keys.SIGNING_KEY_VARIABLE} to the file of that key"
+            f"the one at hand\nhelp: set {SIGNING_KEY_VARIABLE} to the file of that key"
         )
 
     def _trusted_head(self, database: Database) -> Head:
@@ -393,45 +368,3 @@ def _check_name(run: str) -> None:
         raise JournalError(
             f"{run[:80]!a} cannot name a run\nhelp: use up to 128 letters, digits, '-', '_' and '.'"
         )
-
-
-def _to_json(encoder: json.JSONEncoder, record: Mapping[str, Any]) -> str:
-    try:
-        return encoder.encode(dict(record))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise JournalError(f"an entry cannot be recorded: {error}\nhelp: it must be plain JSON") from None
-
-
-def _padded(text: str) -> bytes:
-    """Hide the exact length, which would tell `true` from `false` after an erase."""
-    data = text.encode(errors="surrogatepass")
-    return data + b" " * (-len(data) % _PAD_TO)
-
-
-def _private_of(row: Row, previous: bytes, key: bytes) -> dict[str, Any] | None:
-    if not row.private:
-        return None
-    if (plain := keys.decrypt(key, row.private, row.place(previous))) is None:
-        raise Tampered(f"entry {row.seq} was not encrypted for its place", row.seq)
-    record: dict[str, Any] = json.loads(plain.decode(errors="surrogatepass"))
-    return record
-
-
-# A SQLite connection must not cross a fork: the child would believe that it held the parent's locks.
-_LIVE: weakref.WeakSet[Journal] = weakref.WeakSet()
-_FORKING: list[Journal] = []
-
-
-def _before_fork() -> None:
-    for journal in sorted(_LIVE, key=id):
-        journal._lock.acquire()
-        _FORKING.append(journal)
-        journal.close()
-
-
-def _after_fork() -> None:
-    while _FORKING:
-        _FORKING.pop()._lock.release()
-
-
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

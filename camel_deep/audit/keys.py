@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag, UnsupportedAlgorithm
@@ -14,9 +15,8 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from camel_deep.audit.chain import frame, public_of
 from camel_deep.audit.errors import JournalError
+from camel_deep.state import SIGNING_KEY_VARIABLE, STORAGE_KEY_VARIABLE
 
-SIGNING_KEY_VARIABLE = "CAMEL_DEEP_SIGNING_KEY"
-STORAGE_KEY_VARIABLE = "CAMEL_DEEP_STORAGE_KEY"
 FIRST_PUBLIC_KEY = "journal.pub"
 
 KeyPath = str | os.PathLike[str]
@@ -177,12 +177,21 @@ def read_public_key(path: KeyPath) -> bytes:
     return key.public_bytes_raw()
 
 
-def write_file(path: Path, data: bytes, *, mode: int = 0o600, replace: bool = False) -> None:
+def write_key_pair(private: Path, public: Path) -> None:
+    """Make a signing key. Raises FileExistsError rather than replace one."""
+    signer = Ed25519PrivateKey.generate()
+    write_file(private, private_pem(signer))
+    write_file(public, public_pem(public_of(signer)), mode=0o644, replace=True)
+
+
+def write_file(
+    path: Path, data: bytes | Iterable[bytes], *, mode: int = 0o600, replace: bool = False
+) -> None:
     """Put a whole file in place durably. It never has a wider mode, and nobody sees a part of it."""
     draft = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
             os.fsync(file.fileno())
         (os.replace if replace else os.link)(draft, path)
@@ -210,7 +219,8 @@ def _read(path: KeyPath, what: str, *, secret: bool) -> bytes:
         # Someone may have given the key itself for its path.
         shown = "that was given" if "PRIVATE KEY" in name or "\n" in name else name
         raise JournalError(
-            f"cannot read the {what} {shown}: {error.strerror}\nhelp: give the path of a key file, or restore it"
+            f"cannot read the {what} {shown}: {error.strerror}\n"
+            "help: give the path of a key file, or restore it"
         ) from None
     # A group may share a key, as it does a mounted secret.
     if secret and stat.S_ISREG(mode) and mode & (stat.S_IRWXO | stat.S_IWGRP) and b"PUBLIC KEY" not in data:

@@ -14,9 +14,9 @@ from camel_deep.policy.presets import preset_text
 from camel_deep.text import printable
 
 
-def load_policy(file: str) -> Policy:
+def load_policy(file: str, trust_keys: list[str] | None = None) -> Policy:
     try:
-        return Policy.load(file)
+        return Policy.load(file, trust_key=trust_keys)
     except PolicyError as error:
         raise UsageError(str(error)) from None
 

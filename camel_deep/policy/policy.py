@@ -24,6 +24,12 @@ from camel_deep.text import decode_source, read_source_text
 
 _SAVE_AS_TEXT = "a policy is a TOML file; save it as UTF-8"
 _READ_FILE = ToolFacts("read_file", effect="read")
+_File = str | os.PathLike[str]
+
+
+def signature_path(policy: Path) -> Path:
+    """Return where the signature of a policy file is kept."""
+    return Path(f"{policy}.sig")
 
 
 class Policy:
@@ -39,22 +45,38 @@ class Policy:
         """The SHA-256 of the text in UTF-8 with `\\n` line ends, in hexadecimal."""
         self.path = path
         """The absolute path of the file, or None for parsed text."""
+        self.files: tuple[Path, ...] = () if path is None else (path, signature_path(path))
+        """What no tool may change: the file, its signature and the keys that were trusted."""
         self._file = file
         self._rules: dict[tuple[str, str, str], ToolRules] = {}
         self._sources: dict[str, ToolSources] = {}
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Policy:
-        """Read a policy file. Raises PolicyError."""
+    def load(cls, path: _File, *, trust_key: _File | Iterable[_File] | None = None) -> Policy:
+        """Read a policy file. Raises PolicyError.
+
+        `trust_key` is the file of a public key, or several. One of them must have signed the policy.
+        """
         file = os.fspath(path)
+        given = [trust_key] if isinstance(trust_key, str | os.PathLike) else trust_key or ()
+        keys = [Path(key).absolute() for key in given]
         try:
-            text = read_source_text(file)
+            if trust_key is None:
+                text = read_source_text(file)
+            else:
+                from camel_deep.policy.signature import read_signed
+
+                text = decode_source(read_signed(file, signature_path(Path(file)), keys))
+        except PolicyError:
+            raise
         except OSError as error:
             help = "check the path, or write a policy with: camel-deep init"
             raise PolicyError(f"cannot read it: {error.strerror}", help, file) from None
         except ValueError as error:
             raise PolicyError(f"cannot read it: {error}", _SAVE_AS_TEXT, file) from None
-        return cls._from_text(text, file, Path(file).absolute())
+        policy = cls._from_text(text, file, Path(file).absolute())
+        policy.files += tuple(keys)
+        return policy
 
     @classmethod
     def parse(cls, text: str | bytes) -> Policy:

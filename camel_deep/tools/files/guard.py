@@ -7,7 +7,7 @@ from pathlib import Path
 
 from camel_deep.labels import Label, Trust, join, join_all
 from camel_deep.paths import fold_path
-from camel_deep.state import default_state_dir
+from camel_deep.state import default_state_dir, supplied_key_paths
 from camel_deep.text import printable
 from camel_deep.tools.base import Refusal, ToolRun
 from camel_deep.tools.files.backend import Backend, Kind, below, is_reserved, parents
@@ -28,6 +28,8 @@ class Guard:
         self._sealed: list[str] = []
         for path in (*map(Path, protected), *backend.state_dirs(), default_state_dir()):
             (self._read_only if path.is_file() else self._sealed).extend(self._locate(path))
+        for path in supplied_key_paths():
+            self._sealed.extend(self._locate(path))
 
     def is_sealed(self, path: str) -> bool:
         """Say whether `path` is the runtime's own, so that no tool may even see it."""
@@ -52,7 +54,7 @@ class Guard:
         if refusal := self.check_read(run):
             return refusal
         path = run.arguments["path"]
-        policy = [] if run.policy.path is None else self._locate(run.policy.path)
+        policy = [place for file in run.policy.files for place in self._locate(file)]
         if any(below(fold_path(path), file) for file in (*self._read_only, *policy)):
             return _refusal(
                 run,
