@@ -35,6 +35,8 @@ class Database:
 
     def __init__(self, path: Path, options: str = "mode=rw") -> None:
         self._durable: bool | None = None
+        self._checked_at: int | None = None
+        self._cursors: list[sqlite3.Cursor] = []
         self._db = sqlite3.connect(
             f"{path.absolute().as_uri()}?{options}",
             WAIT_SECONDS,
@@ -83,6 +85,12 @@ class Database:
         if version != VERSION or {sql for (sql,) in self.execute(query)} != set(_SCHEMA):
             raise Tampered("its tables are not those of a journal")
 
+    def recheck_format(self) -> None:
+        """Like `check_format`, but quick while no other connection has written."""
+        if (now := self.execute("PRAGMA data_version").fetchone()[0]) != self._checked_at:
+            self.check_format()
+            self._checked_at = now
+
     @contextmanager
     def reading(self) -> Iterator[None]:
         """See one moment of the journal, whatever others write meanwhile."""
@@ -90,7 +98,7 @@ class Database:
             self.execute("BEGIN")
             yield
         finally:
-            self._db.rollback()
+            self._end()
 
     @contextmanager
     def writing(self, *, durable: bool) -> Iterator[None]:
@@ -106,7 +114,7 @@ class Database:
             yield
             self._db.commit()
         finally:
-            self._db.rollback()
+            self._end()
 
     def head(self) -> Head:
         """Return the stored head, unchecked."""
@@ -116,8 +124,9 @@ class Database:
         return Head(*rows[0])
 
     def rows(self, where: str = "1", *values: object) -> Iterator[Row]:
-        """Yield the entries that a condition selects, in order and unchecked."""
-        return map(Row._make, self.execute(f"SELECT * FROM entries WHERE {where} ORDER BY seq", values))
+        """Yield the entries that a condition selects, in order and unchecked, inside a transaction."""
+        self._cursors.append(self.execute(f"SELECT * FROM entries WHERE {where} ORDER BY seq", values))
+        return map(Row._make, self._cursors[-1])
 
     def hash_before(self, seq: int) -> bytes:
         """Return the stored hash of the entry before `seq`, unchecked."""
@@ -154,6 +163,12 @@ class Database:
     def empty_log(self) -> bool:
         """Move the write-ahead log into the file and cut it to nothing. False if a reader is in the way."""
         return not self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
+    def _end(self) -> None:
+        # A half-read cursor, which a traceback may keep alive, would keep the transaction open.
+        while self._cursors:
+            self._cursors.pop().close()
+        self._db.rollback()
 
 
 @contextmanager

@@ -19,12 +19,14 @@ def export(state_dir: Path, run: str | None = None, *, values: bool = True) -> I
     """Yield a line for each entry, once the whole journal has verified. Only `values` needs a secret."""
     with snapshot(state_dir) as database:
         verified = verify_snapshot(database, state_dir)
-        keys = Keys(state_dir, None) if values else None
         run_keys: dict[str, bytes] = {}
+        if values:
+            keys = Keys(state_dir, None)
+            for row in database.rows("kind = ?", chain.BEGUN):
+                if run in (None, row.run) and row.run not in verified.erased:
+                    wrapped = database.wrapped_key(row.seq)
+                    run_keys[row.run] = keys.unwrap(verified.head.journal, row.run, wrapped)
         for row in database.rows() if run is None else database.rows("run = ?", run):
-            erased = row.run in verified.erased
-            if keys is not None and row.kind == chain.BEGUN and not erased:
-                run_keys[row.run] = keys.unwrap(verified.head.journal, row.run, database.wrapped_key(row.seq))
             key = run_keys.get(row.run)
             record = {
                 "version": VERSION,
@@ -34,7 +36,7 @@ def export(state_dir: Path, run: str | None = None, *, values: bool = True) -> I
                 "kind": row.kind,
                 "public": json.loads(row.public),
                 "private": None if key is None else private_of(row, database.hash_before(row.seq), key),
-                "erased": erased,
+                "erased": row.run in verified.erased,
                 "hash": row.hash.hex(),
             }
             # ASCII only, so that it is harmless on a terminal.

@@ -320,6 +320,7 @@ class Journal:
         )
 
     def _trusted_head(self, database: Database) -> Head:
+        database.recheck_format()
         head, seen = database.head(), self._seen
         if head == seen:
             return head
