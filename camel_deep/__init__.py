@@ -5,23 +5,29 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from camel_deep.adk import create_deep_agent
+    from camel_deep.audit.errors import JournalError
     from camel_deep.labels import Labeled
     from camel_deep.policy import Policy, PolicyError
     from camel_deep.runtime.api import arun_plan, run_plan
-    from camel_deep.runtime.result import ApprovalRequest, RunResult
+    from camel_deep.runtime.result import ApprovalRequest, ResumeError, RunResult
+    from camel_deep.runtime.resume import aresume_run, resume_run
     from camel_deep.tools.files import CompositeBackend, DiskBackend, MemoryBackend
 
 __all__ = [
     "ApprovalRequest",
     "CompositeBackend",
     "DiskBackend",
+    "JournalError",
     "Labeled",
     "MemoryBackend",
     "Policy",
     "PolicyError",
+    "ResumeError",
     "RunResult",
+    "aresume_run",
     "arun_plan",
     "create_deep_agent",
+    "resume_run",
     "run_plan",
 ]
 
@@ -30,13 +36,17 @@ _HOMES = {
     "ApprovalRequest": "runtime.result",
     "CompositeBackend": "tools.files",
     "DiskBackend": "tools.files",
+    "JournalError": "audit.errors",
     "Labeled": "labels",
     "MemoryBackend": "tools.files",
     "Policy": "policy",
     "PolicyError": "policy",
+    "ResumeError": "runtime.result",
     "RunResult": "runtime.result",
+    "aresume_run": "runtime.resume",
     "arun_plan": "runtime.api",
     "create_deep_agent": "adk",
+    "resume_run": "runtime.resume",
     "run_plan": "runtime.api",
 }
 

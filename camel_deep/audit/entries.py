@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from camel_deep.audit.errors import JournalError
 from camel_deep.audit.values import Codec, Packed, unpack_label
 from camel_deep.labels import Label, Part, Shaped
 
@@ -55,6 +56,8 @@ class Start(Entry):
     tools: list[Json] = field(default_factory=list)
     inputs: Packed | None = None
     interrupt_on: list[str] = field(default_factory=list)
+    owner: str | None = None
+    """The conversation that the run belongs to. No other can carry it on."""
     context: Json = field(default_factory=dict)
     """What the front end needs in order to carry on, such as the command line's workspace."""
 
@@ -166,6 +169,8 @@ class Result(Entry):
     value: Packed | None = None
     """A `Part` or `Shaped`. For an error it is a `Part` that holds the error's text."""
     error: Json | None = None
+    unlabelled: Packed | None = None
+    """What the tool returned, if labelling it changed its form."""
     tokens: list[int] | None = None
 
 
@@ -260,19 +265,17 @@ class RunHistory:
 
 def load_run(journal: Journal, run: str) -> RunHistory:
     """Read one run. Raises `JournalError`."""
-    from camel_deep.audit.journal import JournalError
-
-    stored = [each for each in journal.entries(run) if each.kind not in ("begin", "erase")]
+    stored = journal.entries(run)
     if not stored or stored[0].kind != Start.kind:
         raise JournalError(f"run {run} was cut off before it began, so nothing ran. Start it again.")
     if stored[0].public["format"] > FORMAT or any(each.kind not in _KINDS for each in stored):
         raise JournalError(f"run {run} was recorded by a newer camel-deep. Upgrade to read it.")
     entries = [
-        _KINDS[each.kind](seq=each.seq, time=each.time, **each.public, **(each.private or {}))
+        _KINDS[each.kind](seq=each.seq, time=each.time.timestamp(), **each.public, **(each.private or {}))
         for each in stored
     ]
     assert isinstance(entries[0], Start)
-    history = RunHistory(run, entries[0], entries, erased=stored[0].private is None)
+    history = RunHistory(run, entries[0], entries, erased=stored[0].erased)
     if history.start.source is not None:
         history.plans.append(
             Plan(seq=history.start.seq, time=history.start.time, source=history.start.source)

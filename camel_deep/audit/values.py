@@ -182,7 +182,7 @@ class _Packer:
     def _other(self, value: Any, depth: int) -> Any:
         kind = type(value)
         if isinstance(value, Enum):
-            named = kind.__members__.get(value.name) is value  # type: ignore[attr-defined]
+            named = kind.__members__.get(value.name) is value
             return ["enum", self._kind(kind), value.name if named else int(value.value)]
         if self._hidden or isinstance(value, Missing) or hasattr(kind, "get_secret_value"):
             return self._opaque(value)

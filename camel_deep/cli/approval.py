@@ -46,19 +46,34 @@ def _controlling_terminal() -> int | None:
 
 async def ask(screen: Screen, keyboard: int, request: ApprovalRequest) -> bool:
     """Show the exact call. Anything but a yes typed after that is a no."""
+    return await choose(screen, keyboard, request.text, "Allow this call? [y/N] ") in ("y", "yes")
+
+
+async def choose(screen: Screen, keyboard: int, text: str, prompt: str) -> str:
+    """Show `text`, and return the line that is typed after it, in lower case."""
     import termios
 
     screen.rest()
     screen.say("Approval needed", style="bold yellow")
-    screen.block(request.text)
+    screen.block(text)
     # What was typed or pasted earlier does not answer a question that nobody had seen.
     termios.tcflush(keyboard, termios.TCIFLUSH)
-    screen.stream.write("Allow this call? [y/N] ")
+    screen.stream.write(prompt)
     line = await _read_line(keyboard)
     if not line.endswith(b"\n"):
         screen.stream.write("\n")
-        return False
-    return line.strip().lower() in (b"y", b"yes")
+        return ""
+    return line.decode(errors="replace").strip().lower()
+
+
+def account() -> str:
+    """Name the account that this process runs as. Not from USER, which anyone can set."""
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"uid {os.getuid()}"
 
 
 async def _read_line(keyboard: int) -> bytes:

@@ -13,7 +13,7 @@ from camel_deep.text import printable
 
 if TYPE_CHECKING:
     from camel_deep.runtime.events import Event
-    from camel_deep.runtime.result import CallRecord, RunResult
+    from camel_deep.runtime.result import ApprovalRequest, CallRecord, RunResult
 
 _ENDINGS = {
     "done": ("Done.", "bold green", Exit.DONE),
@@ -29,6 +29,8 @@ class Report:
     def __init__(self, out: Output, err: Output, as_json: bool) -> None:
         self.out = out
         self.screen = open_screen(err)
+        self.run: str | None = None
+        """The run that the command is about, once that is known."""
         self._as_json = as_json
         self._calls: list[CallRecord] = []
         self._answered = False
@@ -69,14 +71,15 @@ class Report:
     def finished(self, result: RunResult) -> Exit:
         self.screen.rest()
         word, style, code = _ENDINGS[result.status]
+        if result.pending is not None and result.pending.about == "outcome":
+            word = "Needs an answer:"
         if self._as_json:
-            self._print_json(result.run, result.status, result.answer, result.error, result.calls)
+            extra = {} if result.pending is None else {"pending": _pending_as_json(result.pending)}
+            self.print_json(result.run, result.status, result.answer, result.error, result.calls, **extra)
         elif answer := result.answer:
-            self._print_answer(answer)
+            self.print_answer(answer)
         # Last, so that nothing in the answer has the final word.
         self.screen.say(word, result.error or _count(result.calls), style)
-        if result.status == "paused":
-            self.screen.block("help: run this in a terminal to be asked, or allow the call in the policy")
         return code
 
     def stopped(self, message: str, code: Exit) -> Exit:
@@ -84,29 +87,37 @@ class Report:
         self.screen.rest()
         if self._as_json:
             status = "rejected" if code is Exit.USAGE else "failed"
-            self._print_json(None, status, "", printable(message), self._calls)
+            self.print_json(self.run, status, "", printable(message), self._calls)
         self.screen.say("Error:", message, "bold red")
         return code
 
     def interrupted(self) -> Exit:
         self.screen.rest()
         if self._as_json:
-            self._print_json(None, "failed", "", "Interrupted.", self._calls)
+            self.print_json(self.run, "failed", "", "Interrupted.", self._calls)
         if self.screen.stream.isatty():
             self.screen.stream.write("\n")  # After the ^C.
         ran = any(call.permitted for call in self._calls)
         self.screen.say("Interrupted.", "Calls that had finished are not undone." if ran else "", "bold red")
+        if self.run is not None:
+            self.screen.block(f"help: to carry on: camel-deep resume {self.run}")
         return Exit.INTERRUPTED
 
-    def _print_answer(self, answer: str) -> None:
+    def print_answer(self, answer: str) -> None:
         if self.out.isatty():
             self.screen.say("Answer")
             self.out.write(indented(answer, self.out))
         else:
             self.out.write(printable(answer) + "\n")
 
-    def _print_json(
-        self, run: str | None, status: str, output: str, error: str | None, calls: list[CallRecord]
+    def print_json(
+        self,
+        run: str | None,
+        status: str,
+        output: str,
+        error: str | None,
+        calls: list[CallRecord],
+        **extra: Any,
     ) -> None:
         from camel_deep.runtime.jsonable import jsonable
 
@@ -114,9 +125,15 @@ class Report:
             return
         record = {"run": run, "status": status, "output": output, "error": error}
         # ASCII only, so it is the same in every locale and harmless on a terminal.
-        text = json.dumps(jsonable(record | {"calls": list(map(_call_as_json, calls))}), allow_nan=False)
+        text = json.dumps(
+            jsonable(record | {"calls": list(map(_call_as_json, calls))} | extra), allow_nan=False
+        )
         self._answered = True
         self.out.write(text + "\n")
+
+
+def _pending_as_json(asked: ApprovalRequest) -> dict[str, Any]:
+    return {"id": asked.id, "about": asked.about, "expires": asked.expires, "text": asked.text}
 
 
 def _count(calls: list[CallRecord]) -> str:

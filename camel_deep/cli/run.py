@@ -14,16 +14,22 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from camel_deep.cli.approval import ask, open_keyboard
+from camel_deep.cli.approval import account, ask, open_keyboard
 from camel_deep.cli.exits import Exit, UsageError
 from camel_deep.cli.policies import load_policy
+from camel_deep.cli.questions import finish
 from camel_deep.cli.report import Report
 from camel_deep.cli.streams import input_is_piped, read_piped_input
 from camel_deep.models import Model, ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy, PolicyError
+from camel_deep.runtime.bridge import AsyncBridge
+from camel_deep.runtime.job import Job, do
+from camel_deep.runtime.opened import Models
 from camel_deep.runtime.result import RunResult
+from camel_deep.runtime.run import Setup
 from camel_deep.text import decode_source, read_source_text
 from camel_deep.tools.files import DiskBackend, WorkspaceError
 
@@ -31,7 +37,7 @@ _MOST_PIPED_BYTES = 64_000_000
 _NO_TASK = "there is nothing to do.\nhelp: give a task in quotes, pipe one in, or name a plan with --plan"
 
 
-class _Workspace(DiskBackend):
+class Workspace(DiskBackend):
     """The folder, with the plan file among the host paths that the file tools protect."""
 
     def __init__(self, root: str, state_dir: str | None, plan_file: str | None) -> None:
@@ -60,16 +66,16 @@ def run(options: argparse.Namespace, report: Report) -> Exit:
         job = _prepare(options, report)
         if job.plan is not None:
             report.plan(job.plan)
-        with _quiet_libraries(), open_keyboard(report.screen) as keyboard:
-            result = asyncio.run(_perform(job, report, keyboard))
+        with quiet_libraries(), open_keyboard(report.screen) as keyboard:
+            result = asyncio.run(_perform(job, _context(options, job), report, keyboard))
     except (ModelError, PolicyError, WorkspaceError) as error:
         # Once a run has begun, it reports these in its result.
         raise UsageError(str(error)) from None
-    return report.finished(result)
+    return finish(report, result, job.workspace.state_dir, options.state_dir)
 
 
 @contextmanager
-def _quiet_libraries() -> Iterator[None]:
+def quiet_libraries() -> Iterator[None]:
     """The SDKs log tracebacks, and with them data, for failures that the run reports itself."""
     if os.environ.get("CAMEL_DEEP_DEBUG"):
         yield
@@ -84,9 +90,9 @@ def _quiet_libraries() -> Iterator[None]:
 
 def _prepare(options: argparse.Namespace, report: Report) -> _Job:
     _check_options(options)
-    policy = load_policy(options.policy)
+    policy = load_policy(options.policy, options.trust_key)
     plan = None if options.plan is None else _read_plan(options.plan)
-    workspace = _Workspace(options.workspace, options.state_dir, options.plan)
+    workspace = Workspace(options.workspace, options.state_dir, options.plan)
     task, inputs = _task_and_inputs(options.task, plan, report)
     planner, quarantine = open_pair(
         options.model, options.quarantine_model, options.base_url, report.screen.step
@@ -163,25 +169,47 @@ def _piped_text(report: Report) -> str:
         raise UsageError(f"cannot read the piped input: {error}") from None
 
 
-async def _perform(job: _Job, report: Report, keyboard: int | None) -> RunResult:
-    shared: dict[str, Any] = {
-        "policy": job.policy,
-        "backend": job.workspace,
-        "quarantine_model": job.quarantine,
-        "inputs": job.inputs,
-        "state_dir": job.workspace.state_dir,
-        "on_ask": None if keyboard is None else partial(ask, report.screen, keyboard),
-        "on_event": report.event,
+def _context(options: argparse.Namespace, job: _Job) -> dict[str, Any]:
+    """Return what `approve` needs in another folder or on another day. It holds no key."""
+    address = urlsplit(options.base_url or "")
+    may_hold_key = "@" in address.netloc or bool(address.query)
+    setup = {
+        "workspace": str(job.workspace.root),
+        "plan_file": options.plan and os.path.abspath(options.plan),
+        "trust_keys": options.trust_key and [os.path.abspath(key) for key in options.trust_key],
+        "models": [_from_anywhere(model.name) for model in (job.planner, job.quarantine)],
+        "base_url": None if may_hold_key else options.base_url,
+        "base_url_withheld": may_hold_key,
     }
+    return {"cli": setup}
+
+
+def _from_anywhere(model: str) -> str:
+    family, _, file = model.partition(":")
+    return f"local:{os.path.abspath(os.path.expanduser(file))}" if family == "local" and file else model
+
+
+async def _perform(job: _Job, context: dict[str, Any], report: Report, keyboard: int | None) -> RunResult:
+    setup = Setup(
+        job.policy,
+        (),
+        job.workspace,
+        job.inputs,
+        job.workspace.state_dir,
+        None if keyboard is None else partial(ask, report.screen, keyboard),
+        report.event,
+        context=context,
+        approver=account(),
+        on_begin=partial(setattr, report, "run"),
+    )
+    if job.plan is None:
+        work = Job(task=job.task, planner=job.planner, quarantine=job.quarantine)
+    else:
+        work = Job(job.plan, quarantine=job.quarantine)
+        report.screen.waiting("Running the plan")
+    bridge = AsyncBridge()
     try:
-        if job.plan is not None:
-            from camel_deep.runtime.api import arun_plan
-
-            report.screen.waiting("Running the plan")
-            return await arun_plan(job.plan, **shared)
-        from camel_deep.runtime.loop import run_task
-
-        return await run_task(job.task, model=job.planner, **shared)
+        return await bridge.run(lambda: do(work, setup, bridge, Models()))
     finally:
         await job.planner.aclose()
         await job.quarantine.aclose()

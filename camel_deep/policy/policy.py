@@ -38,9 +38,11 @@ class Policy:
     Make one with `Policy.load` or `Policy.parse`.
     """
 
-    def __init__(self, document: Document, digest: str, file: str, path: Path | None) -> None:
+    def __init__(self, document: Document, text: str, digest: str, file: str, path: Path | None) -> None:
         self.document = document
         """The parsed form."""
+        self.text = text
+        """The text, with `\\n` line ends."""
         self.digest = digest
         """The SHA-256 of the text in UTF-8 with `\\n` line ends, in hexadecimal."""
         self.path = path
@@ -100,7 +102,7 @@ class Policy:
         except UnicodeEncodeError as error:
             line = text.count("\n", 0, error.start) + 1
             raise PolicyError("it holds a broken Unicode character", _SAVE_AS_TEXT, file, line) from None
-        return cls(parse_document(text, file), digest, file, path)
+        return cls(parse_document(text, file), text, digest, file, path)
 
     def __repr__(self) -> str:
         return f"<Policy {self._file} {self.digest[:12]}>"

@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from camel_deep.labels import CLEAN
 from camel_deep.policy import Policy
 from camel_deep.runtime.bridge import Aborted, AsyncBridge, Bridge
 from camel_deep.runtime.events import OnEvent
+from camel_deep.runtime.job import Job, do
 from camel_deep.runtime.opened import Models, ModelSpec
 from camel_deep.runtime.result import RunResult
-from camel_deep.runtime.run import OnAsk, Run, Setup
+from camel_deep.runtime.run import OnAsk, Setup
 
 if TYPE_CHECKING:
     from camel_deep.tools.files import Backend
@@ -29,6 +29,7 @@ def run_plan(
     state_dir: str | os.PathLike[str] | None = None,
     on_ask: OnAsk | None = None,
     on_event: OnEvent | None = None,
+    interrupt_on: Mapping[str, bool] | None = None,
 ) -> RunResult:
     """Check `source`, and run it with every call behind `policy`.
 
@@ -39,14 +40,15 @@ def run_plan(
         backend: Holds the files of the file tools. Without one there are no file tools.
         quarantine_model: The model behind `extract`. Without one a plan cannot call it.
         inputs: Variables for the plan. They are untrusted and private.
-        state_dir: A state directory, which no file tool may read or write.
+        state_dir: Where the run is recorded, so that it can be resumed. No file tool can reach it.
         on_ask: Decides each call that needs approval. Without it such a call pauses the run.
         on_event: Is told of each call as it is decided and as it ends.
+        interrupt_on: Tool names set to True need approval for each call that the policy allows.
 
     Whatever the plan does is reported in the result. A mistake in the other arguments raises
-    TypeError, ValueError, `PolicyError` or `ModelError` before anything runs.
+    TypeError, ValueError, `PolicyError`, `ModelError` or `JournalError` before anything runs.
     """
-    setup = Setup(policy, tools, backend, inputs, state_dir, on_ask, on_event)
+    setup = Setup(policy, tools, backend, inputs, state_dir, on_ask, on_event, interrupt_on=interrupt_on)
     bridge, models = Bridge(), Models()
     try:
         return _run(source, setup, bridge, models, quarantine_model)
@@ -67,13 +69,14 @@ async def arun_plan(
     state_dir: str | os.PathLike[str] | None = None,
     on_ask: OnAsk | None = None,
     on_event: OnEvent | None = None,
+    interrupt_on: Mapping[str, bool] | None = None,
 ) -> RunResult:
     """Do what `run_plan` does, without blocking the event loop.
 
     Async tools run on this loop, and synchronous ones on the run's own thread. Cancelling stops the
     plan before its next call.
     """
-    setup = Setup(policy, tools, backend, inputs, state_dir, on_ask, on_event)
+    setup = Setup(policy, tools, backend, inputs, state_dir, on_ask, on_event, interrupt_on=interrupt_on)
     bridge, models = AsyncBridge(), Models()
     try:
         return await bridge.run(lambda: _run(source, setup, bridge, models, quarantine_model))
@@ -86,7 +89,5 @@ def _run(
 ) -> RunResult:
     if not isinstance(source, str):
         raise TypeError(f"source must be the text of a plan, not {type(source).__name__}")
-    run = Run(setup, bridge, None if quarantine is None else models.open(quarantine))
-    models.progress = run.progress
-    run.reporter.plan_written(source, CLEAN, announce=False)
-    return run.result(run.attempt(source))
+    job = Job(source, quarantine=None if quarantine is None else models.open(quarantine))
+    return do(job, setup, bridge, models)

@@ -79,7 +79,8 @@ def ending_of(outcome: Outcome, conditions: Label, reporter: Reporter) -> Ending
         error = message if reporter.admits(label) else f"The quarantined model failed. {_WITHHELD}"
         return Ending("failed", outcome, printable(error))
     if isinstance(halt, Unrecorded):
-        return Ending("failed", outcome, f"{halt} ({type(halt.__cause__).__name__})")
+        cause = "" if halt.__cause__ is None else f" ({type(halt.__cause__).__name__})"
+        return Ending("failed", outcome, printable(f"{halt}{cause}"))
     raise halt
 
 
@@ -110,9 +111,9 @@ def _is_declared(name: str) -> bool:
     waiting: list[type[BaseException]] = [Exception]
     while waiting:
         kind = waiting.pop()
-        if (
-            kind.__name__ == name
-            and getattr(sys.modules.get(kind.__module__), "__dict__", {}).get(name) is kind
+        if kind.__name__ == name and (
+            getattr(sys.modules.get(kind.__module__), "__dict__", {}).get(name) is kind
+            or vars(kind).get("_stands_for_declared")  # From a record, so its module may not be loaded.
         ):
             return True
         waiting += type.__subclasses__(kind)
@@ -129,7 +130,7 @@ def _stopped(outcome: Outcome, halt: Stopped, where: Diagnostic, reporter: Repor
     entry = halt.entry
     request, decision = entry.request, entry.decision
     visible = reporter.admits(request.conditions)
-    if decision.verdict == "ask" and entry.approved is None:
+    if entry.pending is not None or (decision.verdict == "ask" and entry.approved is None):
         if not visible:
             return Ending("paused", outcome, f"A call needs approval. {_WITHHELD}")
         pending = reporter.approval(entry, for_approver=False)

@@ -63,7 +63,10 @@ class Gate:
         caller: Caller,
         ask: Callable[[Entry], bool] | None = None,
         completed: CompletedWrites | None = None,
+        interrupted: frozenset[str] = frozenset(),
     ) -> None:
+        """A call of a tool in `interrupted` needs approval even if the policy allows it."""
+        self._interrupted = interrupted
         self._policy = policy
         self._record = record
         self._caller = caller
@@ -79,15 +82,13 @@ class Gate:
         self._caller.check_cancelled()
         completed = self._completed if gated.facts.effect == "write" else None
         try:
-            if gated.binder is None:
-                gated.binder = Binder(gated.tool.signature, gated.facts)
-            bound = gated.binder.bind(call)
+            bound = self._bind(gated, call)
             if completed is not None and not (bound.misfit or bound.unusable):
                 earlier, compared = completed.take(bound.request)
                 if earlier is not None:
                     return earlier
                 if compared is not CLEAN:
-                    bound = gated.binder.bind(call._replace(conditions=join(call.conditions, compared)))
+                    bound = self._bind(gated, call._replace(conditions=join(call.conditions, compared)))
             request = bound.request
             run = ToolRun(
                 bound.values, request.arguments, request.conditions, call.line, self._calls + 1,
@@ -99,7 +100,7 @@ class Gate:
                 name: Part(v, join(label, call.conditions)) for name, (v, label) in call.arguments.items()
             }
             request = Request(gated.facts, parts, call.conditions)
-            raise self._stop(self._enter(call.line, request, _undecidable(request, error))) from None
+            raise self._stop(self._enter(call.line, request, undecidable(request, error))) from None
         if bound.misfit and decision.verdict != "deny":
             raise HostError(TypeError(bound.misfit), label_of(request).computed)
         entry = self._enter(call.line, request, decision)
@@ -114,15 +115,22 @@ class Gate:
             completed.add(request, result, changes_files=gated.tool.labels_itself)
         return result
 
+    def _bind(self, gated: Gated, call: HostCall) -> Bound:
+        if gated.binder is None:
+            gated.binder = Binder(gated.tool.signature, gated.facts)
+        return gated.binder.bind(call)
+
     def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
         request = bound.request
         if bound.unusable:
-            return _bad_argument(request, *bound.unusable, "no rule can allow it; pass a plain path or host")
+            return bad_argument(request, *bound.unusable, "no rule can allow it; pass a plain path or host")
         for name in gated.must_trust:
             if call.arguments[name].label.trust is not Trust.TRUSTED:
                 help = "no rule can allow it; work on the data in the plan, and print the result"
-                return _bad_argument(request, name, "a planner may read only trusted data", help)
+                return bad_argument(request, name, "a planner may read only trusted data", help)
         decision = self._policy.decide(request, self._counts)
+        if decision.verdict == "allow" and request.tool.name in self._interrupted:
+            decision = decision._replace(verdict="ask")
         if decision.verdict == "deny" or bound.misfit or gated.tool.precheck is None:
             return decision
         refusal = gated.tool.precheck(run)
@@ -137,16 +145,20 @@ class Gate:
         self._calls += 1
         entry = Entry(self._calls, line, request, decision)
         if decision.verdict == "ask" and self._ask is not None:
-            try:
-                entry = entry._replace(approved=self._ask(entry) is True)
-            except Exception as error:
-                failed = _undecidable(request, error, "on_ask")
-                entry = entry._replace(decision=failed._replace(rule=decision.rule), approved=False)
+            entry = self._answered(entry)
         try:
             self._record.decided(entry)
         except Exception as error:
             raise Unrecorded(f"{request.tool.name} was not run: the record cannot be written") from error
         return entry
+
+    def _answered(self, entry: Entry) -> Entry:
+        assert self._ask is not None
+        try:
+            return entry._replace(approved=self._ask(entry) is True)
+        except Exception as error:
+            failed = undecidable(entry.request, error, "on_ask")
+            return entry._replace(decision=failed._replace(rule=entry.decision.rule), approved=False)
 
     def _stop(self, entry: Entry) -> Stopped:
         explanation = entry.decision.explanation
@@ -155,21 +167,31 @@ class Gate:
 
     def _run(self, tool: Tool, run: ToolRun, entry: Entry) -> Part | Shaped:
         try:
+            result = self._perform(tool, run)
+        except HostError as failure:
+            self._finish(entry, failure.error, failure.label)
+            raise
+        self._finish(entry, None, result.label)
+        return result
+
+    def _perform(self, tool: Tool, run: ToolRun) -> Part | Shaped:
+        try:
             value = tool.run(run)
             if type(value) not in _PLAIN and isawaitable(value):
                 value = self._caller.wait(value)
             if not tool.labels_itself:
-                value = self._policy.label_result(run.request, value, run.line, run.call)
+                value = self._label(run, value)
         except Exception as error:
             if tool.labels_itself and isinstance(error, HostError):
                 failure = error
             else:
                 failure = HostError(error, self._error_label(run))
-            self._finish(entry, failure.error, failure.label)
             raise failure from None
         result: Part | Shaped = value
-        self._finish(entry, None, result.label)
         return result
+
+    def _label(self, run: ToolRun, value: Any) -> Part | Shaped:
+        return self._policy.label_result(run.request, value, run.line, run.call)
 
     def _error_label(self, run: ToolRun) -> Label:
         """Whatever the tool could have returned, and whatever it was given, may have made it fail."""
@@ -188,7 +210,7 @@ class Gate:
             raise Unrecorded(f"{entry.request.tool.name} ran, but the record cannot be written") from cause
 
 
-def _bad_argument(request: Request, name: str, problem: str, help: str) -> Decision:
+def bad_argument(request: Request, name: str, problem: str, help: str) -> Decision:
     label = request.arguments[name].label
     text = f"{request.tool.name} is denied.\n- argument `{name}`: {problem}"
     origins = f"\n- it is {in_words(label)}" if label.origins else ""
@@ -196,7 +218,7 @@ def _bad_argument(request: Request, name: str, problem: str, help: str) -> Decis
     return Decision("deny", None, (), explanation)
 
 
-def _undecidable(request: Request, error: Exception, step: str = "checking it") -> Decision:
+def undecidable(request: Request, error: Exception, step: str = "checking it") -> Decision:
     text = f"{request.tool.name} is denied: {step} raised an error"
     person = printable(f"{text}: {type(error).__name__}: {error}", keep_newlines=False)
     return Decision("deny", None, (), Explanation(person, text, decided=label_of(request)))

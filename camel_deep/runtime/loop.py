@@ -15,6 +15,7 @@ from camel_deep.runtime.bridge import AsyncBridge, Bridge
 from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.endings import Ending
 from camel_deep.runtime.events import AttemptFailed, OnEvent, Progress
+from camel_deep.runtime.job import Job, do
 from camel_deep.runtime.opened import Models, ModelSpec
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.run import OnAsk, Run, Setup
@@ -46,30 +47,36 @@ async def run_task(
     on_ask: OnAsk | None = None,
     on_event: OnEvent | None = None,
     tool_context: Any = None,
+    interrupt_on: Mapping[str, bool] | None = None,
+    owner: str | None = None,
+    context: Mapping[str, Any] | None = None,
 ) -> RunResult:
     """Have `model` plan `task`, and run its plans as `arun_plan` does.
 
     `task` and `instruction` are trusted. `model` also serves `extract` unless `quarantine_model` is
-    given. `tool_context` is an ADK `ToolContext`, or a function that makes one for each call.
+    given. `tool_context` is an ADK `ToolContext`, or a function that makes one for each call. Only
+    the same `owner` can resume the run. `context` is JSON that is recorded with it.
     """
     if not isinstance(task, str) or not task.strip():
         raise ValueError("the task is empty: say in words what to do")
-    setup = Setup(policy, tools, backend, inputs, state_dir, on_ask, on_event, tool_context)
+    setup = Setup(
+        policy,
+        tools,
+        backend,
+        inputs,
+        state_dir,
+        on_ask,
+        on_event,
+        tool_context,
+        interrupt_on,
+        owner,
+        context,
+    )
     bridge, models = AsyncBridge(), Models()
 
     def work() -> RunResult:
-        planning = models.open(model)
-        same = (
-            quarantine_model is None
-            or quarantine_model is model
-            or (isinstance(model, str) and quarantine_model == model)
-        )
-        completed = CompletedWrites()
-        run = Run(setup, bridge, planning if same else models.open(quarantine_model), completed)
-        models.progress = run.progress
-        described = [(tool.name, tool.signature, tool.description) for tool in run.usable]
-        planner = Planner(planning, described, policy.describe(), instruction)
-        return _Turn(task, run, bridge, planner, completed).finish()
+        job = Job(None, task, instruction, *models.open_both(model, quarantine_model))
+        return do(job, setup, bridge, models)
 
     try:
         return await bridge.run(work)
@@ -77,7 +84,7 @@ async def run_task(
         await models.aclose()
 
 
-class _Turn:
+class Turn:
     """The attempts at one task. Its history, and all that the planner read in it, ends with it."""
 
     def __init__(
@@ -126,11 +133,14 @@ class _Turn:
             self._read = join(self._read, ending.feedback.label.selected)
 
     def _write_plan(self) -> str:
-        reporter = self._run.reporter
-        reporter.tell(Progress("Planning again" if self._history else "Planning"), self._read)
-        source = self._bridge.wait(self._planner.plan(self._task, self._run.interpreter.names, self._history))
-        reporter.plan_written(source, self._read, announce=True)
+        tape = self._run.tape
+        source = self._ask_planner() if tape is None else tape.plan(self._ask_planner, self._history)
+        self._run.reporter.plan_written(source, self._read, announce=True)
         return source
+
+    def _ask_planner(self) -> str:
+        self._run.reporter.tell(Progress("Planning again" if self._history else "Planning"), self._read)
+        return self._bridge.wait(self._planner.plan(self._task, self._run.interpreter.names, self._history))
 
     def _after_observing(self, ending: Ending) -> None:
         self._observations += 1

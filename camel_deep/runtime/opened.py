@@ -29,6 +29,16 @@ class Models:
         self.opened.append(open_model(spec, progress=self._report))
         return self.opened[-1]
 
+    def open_both(self, planner: ModelSpec | None, quarantine: ModelSpec | None) -> tuple[Model, Model]:
+        """Return the planner and the quarantined model, which is the planner unless another is named."""
+        first = self.open(planner)
+        same = (
+            quarantine is None
+            or quarantine is planner
+            or (isinstance(planner, str) and quarantine == planner)
+        )
+        return first, first if same else self.open(quarantine)
+
     def _report(self, line: str) -> None:
         if self.progress is not None:
             self.progress(line)

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from camel_deep.labels import Label
 from camel_deep.policy import Decision, Request
+
+
+class Pending(NamedTuple):
+    """The recorded question at which a run has stopped."""
+
+    id: str
+    about: Literal["approval", "outcome"]
+    expires: float | None
 
 
 class Entry(NamedTuple):
@@ -18,6 +26,7 @@ class Entry(NamedTuple):
     decision: Decision
     approved: bool | None = None
     """The person's answer to an "ask". None if nobody was asked."""
+    pending: Pending | None = None
 
 
 class Record(Protocol):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from camel_deep.labels import Label
 from camel_deep.policy import Policy
@@ -77,6 +78,12 @@ class Reporter:
         """Describe a call that needs approval. Whoever approves it sees all of it, uncut."""
         request, rule = entry.request, entry.decision.rule
         lines = [f'{request.tool.name} needs approval under rule "{rule}"']
+        if entry.pending is not None and entry.pending.about == "outcome":
+            lines = [f"{request.tool.name} was cut off, and its outcome is unknown: it may have taken effect"]
+        elif entry.decision.explanation is None:
+            lines = [
+                f'{request.tool.name} needs approval: rule "{rule}" allows it, and interrupt_on names it'
+            ]
         for name, (value, label) in request.arguments.items():
             if not (for_approver or self.admits(label)):
                 lines.append(f"  {name} = {WITHHELD}")
@@ -94,4 +101,9 @@ class Reporter:
         args = {name: part.value for name, part in request.arguments.items()}
         text = "\n".join(printable(line, keep_newlines=False) for line in lines)
         shown = args if for_approver else self._arguments(entry)
-        return ApprovalRequest(self.run, request.tool.name, shown, rule, entry.line, text)
+        asked = ApprovalRequest(self.run, request.tool.name, shown, rule, entry.line, text)
+        if entry.pending is None:
+            return asked
+        name, about, expires = entry.pending
+        until = None if expires is None else datetime.fromtimestamp(expires, UTC)
+        return replace(asked, id=name, about=about, expires=until)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Final, Literal
 
 Status = Literal["done", "rejected", "denied", "paused", "failed"]
@@ -10,6 +11,10 @@ Status = Literal["done", "rejected", "denied", "paused", "failed"]
 WITHHELD: Final = "<withheld>"
 """Stands for an argument or a text that the policy's `[answer]` table keeps from the caller."""
 TOO_LONG: Final = "<a value with an integer too long to print>"
+
+
+class ResumeError(Exception):
+    """A run was not carried on. Nothing ran and nothing was recorded. The message is safe to print."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +49,11 @@ class ApprovalRequest:
     line: int
     text: str
     """The call, each argument with its origins, and the rule, escaped for a terminal."""
+    id: str | None = None
+    """Names this one question for `resume_run`. None unless the run has paused in a state directory."""
+    about: Literal["approval", "outcome"] = "approval"
+    """It is "outcome" if the call was cut off, so that nobody knows whether it took effect."""
+    expires: datetime | None = None
 
     def __str__(self) -> str:
         return self.text

@@ -21,7 +21,7 @@ from camel_deep.runtime import builtins
 from camel_deep.runtime.bridge import Aborted, Bridge
 from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.endings import Ending, ending_of
-from camel_deep.runtime.events import OnEvent, Progress
+from camel_deep.runtime.events import Event, OnEvent, Progress
 from camel_deep.runtime.gate import Gate, Gated
 from camel_deep.runtime.record import Entry, MemoryRecord
 from camel_deep.runtime.report import Reporter
@@ -31,6 +31,7 @@ from camel_deep.tools.functions import ContextFactory, function_tool
 
 if TYPE_CHECKING:
     from camel_deep.models import Model
+    from camel_deep.runtime.tape import Tape
     from camel_deep.tools.files import Backend
 
 OnAsk = Callable[[ApprovalRequest], bool | Awaitable[bool]]
@@ -51,6 +52,19 @@ class Setup:
     on_event: OnEvent | None
     tool_context: Any = None
     """An ADK `ToolContext`, or a function that makes one for each call."""
+    interrupt_on: Mapping[str, bool] | None = None
+    owner: str | None = None
+    context: Mapping[str, Any] | None = None
+    approver: str = "on_ask"
+    """The name under which the answers of `on_ask` are recorded."""
+    on_begin: Callable[[str], object] | None = None
+    """Is told the id of a recorded run before its first step."""
+
+    @property
+    def interrupted(self) -> frozenset[str]:
+        """The tools that `interrupt_on` turns on."""
+        names = (name for name, on in (self.interrupt_on or {}).items() if on)
+        return frozenset("extract" if name == _QUERY else name for name in names)
 
     def __post_init__(self) -> None:
         if not isinstance(self.policy, Policy):
@@ -59,6 +73,11 @@ class Setup:
             raise TypeError("tools must be a list of functions, ADK tools or toolsets: write tools=[...]")
         if not (self.inputs is None or isinstance(self.inputs, Mapping)):
             raise TypeError("inputs must be a dict from variable names to values")
+        if self.interrupt_on is not None and not (
+            isinstance(self.interrupt_on, Mapping)
+            and all(isinstance(name, str) and isinstance(on, bool) for name, on in self.interrupt_on.items())
+        ):
+            raise TypeError('interrupt_on must be a dict from tool names to True or False: {"send": True}')
         for name, handler in (("on_ask", self.on_ask), ("on_event", self.on_event)):
             if handler is not None and not callable(handler):
                 raise TypeError(f"{name} must be a function")
@@ -71,29 +90,68 @@ class Run:
     """
 
     def __init__(
-        self, setup: Setup, bridge: Bridge, quarantine: Model | None, completed: CompletedWrites | None = None
+        self,
+        setup: Setup,
+        bridge: Bridge,
+        quarantine: Model | None,
+        completed: CompletedWrites | None = None,
+        tape: Tape | None = None,
     ) -> None:
+        self.tape = tape
         self._setup = setup
         self._bridge = bridge
         self._policy = policy = setup.policy
         self._standalone: ContextFactory | None = None
         self.record = MemoryRecord()
-        emit = None if setup.on_event is None else partial(bridge.deliver, setup.on_event)
-        self.reporter = Reporter(os.urandom(8).hex(), policy, self.record, emit)
+        emit = None if setup.on_event is None else self._emit
+        self.reporter = Reporter(tape.run if tape else os.urandom(8).hex(), policy, self.record, emit)
         ask = None if setup.on_ask is None else self._ask
-        self._gate = Gate(policy, self.reporter, bridge, ask, completed)
+        self._gate = self._gate_with(self.reporter, bridge, ask, completed, setup.interrupted)
+        self.given_tools = self._given_tools()
         self.usable: list[Tool] = []
         """The tools that a plan may name."""
         functions = self._host_functions(quarantine, has_planner=completed is not None)
-        self.interpreter = Interpreter(functions, policy.limits, [NotEnoughInformation], poll=bridge.check_cancelled)
-        for name, value in (setup.inputs or {}).items():
+        _check_interrupted(setup.interrupted, functions)
+        clock = {} if tape is None else {"clock": tape.clock}
+        self.interpreter = Interpreter(
+            functions, policy.limits, [NotEnoughInformation], poll=bridge.check_cancelled, **clock
+        )
+        self.inputs = {name: _label_input(name, value) for name, value in (setup.inputs or {}).items()}
+        if tape is not None:
+            for tool in self.given_tools:
+                signature = tool.signature
+                for kind in (
+                    signature.return_annotation,
+                    *(p.annotation for p in signature.parameters.values()),
+                ):
+                    tape.codec.classes.learn(kind)
+            if tape.history is not None and tape.history.start.inputs is not None:
+                self.inputs = tape.codec.unpack(tape.history.start.inputs)
+        for name, value in self.inputs.items():
             _check_input_name(name, functions)
-            self.interpreter.bind(name, _label_input(name, value))
+            self.interpreter.bind(name, value)
+
+    def _gate_with(self, *arguments: Any) -> Gate:
+        if self.tape is None:
+            return Gate(self._policy, *arguments)
+        from camel_deep.runtime.journalled import JournalGate
+
+        gate = JournalGate(self._policy, *arguments)
+        gate.attach(self.tape, self.reporter, self._setup.approver)
+        return gate
+
+    def _emit(self, event: Event) -> None:
+        assert self._setup.on_event is not None
+        if self.tape is None or self.tape.live:
+            self._bridge.deliver(self._setup.on_event, event)
+
+    def _given_tools(self) -> list[Tool]:
+        return [*self._file_tools(), *self._host_tools()]
 
     def _host_functions(self, quarantine: Model | None, has_planner: bool) -> list[HostFunction]:
         policy = self._policy
         extract = builtins.extract_tool(quarantine, self._bridge, self.progress)
-        tools = [*self._file_tools(), *self._host_tools(), extract, builtins.OBSERVE]
+        tools = [*self.given_tools, extract, builtins.OBSERVE]
         _check_unique([tool.name for tool in tools] + [_QUERY])
         gated = [
             Gated(tool, policy.describe_tool(tool.facts), ("value",) if tool is builtins.OBSERVE else ())
@@ -210,6 +268,13 @@ def _check_unique(names: list[str]) -> None:
             f"two tools are named {name}: rename one. The names extract, observe and {_QUERY} are always "
             "taken, and with a backend so are those of the file tools"
         )
+
+
+def _check_interrupted(names: frozenset[str], functions: list[HostFunction]) -> None:
+    if names and (unknown := names - {function.name for function in functions}):
+        # A misspelt name would leave the tool that was meant unguarded.
+        known = ", ".join(function.name for function in functions)
+        raise ValueError(f"interrupt_on names {min(unknown)!r}, which is not a tool. The tools are: {known}")
 
 
 def _check_input_name(name: object, functions: list[HostFunction]) -> None:

@@ -1,0 +1,183 @@
+"""Answers the question that a recorded run waits at, and carries the run on."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import os
+import sys
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from camel_deep.audit import entries
+from camel_deep.audit.journal import Journal
+from camel_deep.cli.approval import account, ask, choose, open_keyboard
+from camel_deep.cli.exits import Exit, UsageError
+from camel_deep.cli.options import state_dir
+from camel_deep.cli.policies import load_policy
+from camel_deep.cli.questions import finish, show_question
+from camel_deep.cli.report import Report
+from camel_deep.cli.run import Workspace, quiet_libraries
+from camel_deep.models import ModelError
+from camel_deep.models.pair import open_pair
+from camel_deep.policy import PolicyError
+from camel_deep.runtime.durable import shared_journal
+from camel_deep.runtime.result import ApprovalRequest, ResumeError, RunResult
+from camel_deep.runtime.resume import Reply, aresume_run, check_open, reject
+from camel_deep.runtime.tape import Choice
+from camel_deep.tools.files import WorkspaceError
+
+
+def carry_on(options: argparse.Namespace, report: Report) -> Exit:
+    given_at = _when_given(options.run)
+    if options.id is not None and options.answer is None:
+        raise UsageError("--id names a question to answer.\nhelp: add --retry or --skip, or leave it out")
+    folder = state_dir(options)
+    journal = shared_journal(folder, create=False)
+    report.run = run = journal.find(options.run)
+    try:
+        history = entries.load_run(journal, run)
+        if history.status == "unfinished":
+            with journal.hold(run):  # It may be running elsewhere, and not cut off.
+                history = entries.load_run(journal, run)
+        check_open(history, None)
+        with quiet_libraries(), open_keyboard(report.screen) as keyboard:
+            return _Command(options, report, journal, history, keyboard).carry_out(given_at)
+    except ResumeError as error:
+        return report.stopped(str(error), Exit.FAILED)
+    except (ModelError, PolicyError, WorkspaceError) as error:
+        raise UsageError(str(error)) from None
+
+
+def _when_given(run: str) -> float:
+    """Return when the person gave this command, which is well before Python gets here."""
+    now = time.time()
+    if run in sys.argv[1:]:
+        with suppress(OSError, AttributeError, ValueError, IndexError):
+            ticks = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19]) + 1
+            return now - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+        return now - time.process_time()
+    return now
+
+
+class _Command:
+    def __init__(
+        self,
+        options: argparse.Namespace,
+        report: Report,
+        journal: Journal,
+        history: entries.RunHistory,
+        keyboard: int | None,
+    ) -> None:
+        self._options, self._report, self._journal = options, report, journal
+        self._history, self._keyboard = history, keyboard
+        self._approver = f"{options.approver} ({account()})" if options.approver else account()
+
+    def carry_out(self, given_at: float) -> Exit:
+        answer: Choice | None = self._options.answer
+        history, question = self._history, self._history.question
+        if answer != "reject" and "cli" not in history.start.context:
+            raise UsageError(
+                f"run {history.run} was started by a program, whose tools it needs.\n"
+                "help: carry it on there with resume_run(), or end it with camel-deep reject"
+            )
+        if answer is None:
+            return self._finish(self._resume(None, None))
+        if question is None:
+            raise ResumeError(
+                f"run {history.run} was cut off, and has asked nothing\nhelp: camel-deep resume {history.run}"
+            )
+        fits = answer == "reject" or (answer == "approve") == (question.about == "approval")
+        if not fits:
+            return self._ask_again(question, f"{answer} does not answer what this run asks")
+        if self._options.id is None and not self._is_meant(question, answer, given_at):
+            return self._ask_again(question, "this call had not been shown when the command was given")
+        pending_id = question.id if self._options.id is None else self._options.id
+        if answer == "reject":
+            reply = Reply(history.run, answer, pending_id, self._approver)
+            return self._report.finished(reject(reply, self._journal.state_dir, None))
+        return self._finish(self._resume(answer, pending_id))
+
+    def _is_meant(self, question: entries.Question, answer: Choice, given_at: float) -> bool:
+        """Say whether an answer that names no question can be taken for this one."""
+        if answer == "reject":
+            return question.time <= given_at
+        shown = (e for e in self._history.entries if isinstance(e, entries.Shown) and e.id == question.id)
+        if not any(entry.time <= given_at for entry in shown):
+            return False
+        if self._keyboard is None or not any(call.answers for call in self._history.calls):
+            return True
+        # The command may have been repeated from the shell's history, and meant for the earlier call.
+        prompt = f"This run has had an answer before. {answer.capitalize()} this call? [y/N] "
+        if asyncio.run(choose(self._report.screen, self._keyboard, question.text, prompt)) in ("y", "yes"):
+            return True
+        raise ResumeError("nothing was done, and the run still waits")
+
+    def _ask_again(self, question: entries.Question, why: str) -> Exit:
+        call = self._history.calls[question.call - 1].entry
+        until = None if question.expires is None else datetime.fromtimestamp(question.expires, UTC)
+        asked = ApprovalRequest(
+            self._history.run,
+            call.tool,
+            {},
+            call.rule,
+            call.line,
+            question.text,
+            question.id,
+            question.about,
+            until,
+        )
+        error = f"Nothing was done: {why}.\n{question.text}"
+        self._report.finished(RunResult(self._history.run, "paused", error=error, pending=asked))
+        show_question(self._report, self._journal, self._history.run, question.id, self._options.state_dir)
+        return Exit.NEEDS_APPROVAL
+
+    def _finish(self, result: RunResult) -> Exit:
+        if result.status == "paused" and self._keyboard is not None:
+            question = entries.load_run(self._journal, result.run).question
+            if question is not None and question.about == "outcome":
+                prompt = "Type retry to run it again, skip to go on without it, or nothing to decide later: "
+                typed = asyncio.run(choose(self._report.screen, self._keyboard, question.text, prompt))
+                if typed in ("retry", "skip"):
+                    result = self._resume("retry" if typed == "retry" else "skip", question.id)
+        return finish(self._report, result, self._journal.state_dir, self._options.state_dir)
+
+    def _resume(self, answer: Choice | None, pending_id: str | None) -> RunResult:
+        start, report, folder = self._history.start, self._report, self._journal.state_dir
+        setup = start.context["cli"]
+        assert start.policy_path is not None
+        policy = load_policy(start.policy_path, setup["trust_keys"])
+        workspace = Workspace(setup["workspace"], str(folder), setup["plan_file"])
+        base_url = setup["base_url"]
+        if setup["base_url_withheld"]:
+            base_url = os.environ.get("CAMEL_DEEP_BASE_URL")
+            if not base_url:
+                raise UsageError(
+                    "this run's --base-url held a password or a query, so it was not recorded.\n"
+                    "help: give it again in CAMEL_DEEP_BASE_URL"
+                )
+        planner, quarantine = open_pair(setup["models"][0], setup["models"][1], base_url, report.screen.step)
+
+        async def perform() -> RunResult:
+            try:
+                return await aresume_run(
+                    self._history.run,
+                    policy=policy,
+                    state_dir=folder,
+                    answer=answer,
+                    pending_id=pending_id,
+                    approver=self._approver,
+                    backend=workspace,
+                    model=planner,
+                    quarantine_model=quarantine,
+                    on_ask=None if self._keyboard is None else partial(ask, report.screen, self._keyboard),
+                    on_event=report.event,
+                )
+            finally:
+                await planner.aclose()
+                await quarantine.aclose()
+
+        return asyncio.run(perform())

@@ -1,0 +1,61 @@
+"""What a run is to do: one plan, or a task for a planner. New, resumed and replayed runs all start here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from camel_deep.labels import CLEAN
+from camel_deep.runtime.bridge import Bridge
+from camel_deep.runtime.completed import CompletedWrites
+from camel_deep.runtime.opened import Models
+from camel_deep.runtime.result import RunResult
+from camel_deep.runtime.run import Run, Setup
+
+if TYPE_CHECKING:
+    from camel_deep.models import Model
+    from camel_deep.runtime.tape import Tape
+
+
+class Job(NamedTuple):
+    source: str | None = None
+    task: str | None = None
+    instruction: str | None = None
+    planner: Model | None = None
+    quarantine: Model | None = None
+
+
+def do(job: Job, setup: Setup, bridge: Bridge, models: Models) -> RunResult:
+    """Do a new run, with a journal if it has a state directory."""
+    if setup.state_dir is None:
+        return prepare(job, setup, bridge, models, None)[1]()
+    from camel_deep.runtime.durable import run_recorded
+
+    return run_recorded(job, setup, bridge, models)
+
+
+def prepare(
+    job: Job, setup: Setup, bridge: Bridge, models: Models, tape: Tape | None, kind: type[Run] = Run
+) -> tuple[Run, Callable[[], RunResult]]:
+    """Check the set-up, and return the run with the function that does it."""
+    planner, quarantine = (
+        m if m is None or tape is None else tape.counting(m) for m in (job.planner, job.quarantine)
+    )
+    completed = None if job.task is None else CompletedWrites()
+    run = kind(setup, bridge, quarantine, completed, tape)
+    models.progress = run.progress
+
+    def work() -> RunResult:
+        assert job.source is not None
+        run.reporter.plan_written(job.source, CLEAN, announce=False)
+        return run.result(run.attempt(job.source))
+
+    if job.task is None or completed is None:
+        return run, work
+    from camel_deep.models.planner import Planner
+    from camel_deep.runtime.loop import Turn
+
+    assert planner is not None
+    described = [(tool.name, tool.signature, tool.description) for tool in run.usable]
+    writer = Planner(planner, described, setup.policy.describe(), job.instruction)
+    return run, Turn(job.task, run, bridge, writer, completed).finish

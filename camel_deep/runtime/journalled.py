@@ -1,0 +1,306 @@
+"""The gate of a run that has a journal. A past call is checked against it, and a new one written to it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+from camel_deep.audit import entries
+from camel_deep.audit.failures import pack_error, unpack_error
+from camel_deep.audit.values import Packed, Unrecordable, canonical
+from camel_deep.labels import Part, Shaped
+from camel_deep.plan.host import HostCall, HostError
+from camel_deep.policy import Decision, Explanation, Request
+from camel_deep.runtime import steps
+from camel_deep.runtime.arguments import Bound
+from camel_deep.runtime.builtins import OBSERVE, ModelFailed, Observed
+from camel_deep.runtime.gate import Gate, Gated, Unrecorded, bad_argument, undecidable
+from camel_deep.runtime.provenance import label_of
+from camel_deep.runtime.record import Entry, Pending
+from camel_deep.runtime.tape import Choice, Refused, Tape
+from camel_deep.tools.base import Tool, ToolRun
+
+if TYPE_CHECKING:
+    from camel_deep.runtime.report import Reporter
+
+APPROVAL_SECONDS = 7 * 24 * 3600
+"""How long a paused call can be approved."""
+
+_About = Literal["approval", "outcome"]
+
+
+def check_unexpired(run: str, question: entries.Question | None) -> None:
+    """Raise `Refused` if it is too late to approve."""
+    if question is not None and question.expires is not None and time.time() >= question.expires:
+        when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(question.expires))
+        raise Refused(
+            f"the request for approval in run {run} expired at {when}\nhelp: reject it, and start a new run"
+        )
+
+
+class JournalGate(Gate):
+    """A tool runs only straight after this process has durably written the entry that permits it."""
+
+    def attach(self, tape: Tape, reporter: Reporter, approver: str) -> None:
+        """`approver` is the name under which the answers of `on_ask` are recorded."""
+        self._tape = tape
+        self._reporter = reporter
+        self._approver = approver
+
+    def call(self, gated: Gated, call: HostCall) -> Part | Shaped:
+        self._call = call
+        self._bound: Bound | None = None
+        self._judge: Callable[[], Decision] | None = None
+        self._skip_tool = False
+        self._raw: Packed | None = None
+        decided = self._calls
+        try:
+            result = super().call(gated, call)
+        except HostError:
+            if self._calls == decided:
+                self._note_skipped()
+            raise
+        if self._calls == decided:
+            self._note_skipped()
+        return result
+
+    # Deciding
+
+    def _bind(self, gated: Gated, call: HostCall) -> Bound:
+        self._bound = super()._bind(gated, call)
+        return self._bound
+
+    def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
+        self._judge = partial(self._decide_now, gated, call, bound, run)
+        past = self._tape.peek()
+        if past is None:
+            return self._judge()
+        # A tool's own check looks at the world, which has moved on since, so it is not repeated.
+        return steps.decision_of(past) if isinstance(past, entries.Call) else Decision("allow", None)
+
+    def _decide_now(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
+        decision = super()._decide(gated, call, bound, run)
+        if decision.verdict == "deny" or self._tape.history is None or gated.tool.labels_itself:
+            return decision
+        for name, value in bound.values.items():
+            if steps.stand_in_within(value, self._tape.codec.classes.stand_ins):
+                problem = (
+                    "it holds an object from before the run was resumed, which the record cannot restore"
+                )
+                help = "have tools return plain data, or classes that their signatures name"
+                return bad_argument(bound.request, name, problem, help)
+        return decision
+
+    def _fields(self, request: Request) -> dict[str, Any]:
+        try:
+            return steps.bound_fields(
+                self._tape.codec, self._call, request, self._bound and self._bound.misfit
+            )
+        except Unrecordable as error:
+            raise Unrecorded(
+                f"{request.tool.name} was not run: an argument cannot be recorded: {error}"
+            ) from None
+
+    def _check(self, past: entries.Bound, fields: dict[str, Any]) -> None:
+        if any(canonical(getattr(past, name)) != canonical(value) for name, value in fields.items()):
+            same = (past.tool, past.line) == (fields["tool"], fields["line"])
+            other = "other arguments or labels" if same else f"{past.tool} on line {past.line} in its place"
+            raise self._tape.diverged(
+                f"it calls {fields['tool']} on line {fields['line']}, but recorded {other}"
+            )
+
+    def _note_skipped(self) -> None:
+        assert self._bound is not None
+        fields = self._fields(self._bound.request)
+        if past := self._tape.take(entries.Skipped):
+            self._check(past, fields)
+        else:
+            self._tape.write(entries.Skipped(**fields), "the run stopped, since it cannot be recorded")
+
+    def _enter(self, line: int, request: Request, decision: Decision) -> Entry:
+        self._calls += 1
+        fields = self._fields(request)
+        if past := self._tape.take(entries.Call):
+            self._check(past, fields)
+            decision = steps.decision_of(past)
+        else:
+            call = entries.Call(
+                call=self._calls,
+                decision=decision.verdict,
+                rule=decision.rule,
+                by=self._decider(request, decision),
+                counted=list(decision.counted),
+                explanation=steps.pack_explanation(decision.explanation),
+                **fields,
+            )
+            # An "ask" is synced with its answer, so that no call costs two syncs.
+            self._tape.write(call, _not_run(request), durable=decision.verdict == "allow")
+        entry = Entry(self._calls, line, request, decision)
+        if decision.verdict == "ask":
+            entry = self._settle(entry, "approval")
+        while self._is_in_doubt(entry):
+            entry = self._settle(entry, "outcome")
+        self._reporter.decided(entry)
+        if entry.pending is not None:
+            raise self._stop(entry)
+        return entry
+
+    def _decider(self, request: Request, decision: Decision) -> Literal["policy", "gate", "interrupt_on"]:
+        if decision.verdict == "deny" and self._policy.decide(request, self._counts).verdict != "deny":
+            return "gate"
+        return "interrupt_on" if decision.verdict == "ask" and decision.explanation is None else "policy"
+
+    # Asking
+
+    def _is_in_doubt(self, entry: Entry) -> bool:
+        """Say whether an earlier process permitted this call, and left no result."""
+        return (
+            (entry.decision.verdict == "allow" or entry.approved is True)
+            and not (self._tape.live or self._skip_tool or entry.pending)
+            and not isinstance(self._tape.peek(), entries.Result)
+            # It has no effect: it only ends the plan.
+            and not (entry.request.tool.name == OBSERVE.name and self._tape.peek() is None)
+        )
+
+    def _settle(self, entry: Entry, about: _About) -> Entry:
+        """Apply the recorded answer, or a new one. With neither, leave the call pending."""
+        answer = self._tape.take(entries.Answer) or self._new_answer(entry, about)
+        if answer is None:
+            return self._pause(entry, about)
+        self._skip_tool = answer.answer == "skip"
+        refusal = steps.unpack_explanation(answer.refusal)
+        if about == "outcome" and (refusal or answer.answer == "reject"):
+            self._reporter.decided(entry)  # It stays in the list as permitted, since it may have run.
+            text = f"{entry.request.tool.name} was cut off, and the run was ended with its outcome unknown"
+            refusal = refusal or Explanation(text, text, decided=label_of(entry.request))
+            raise self._stop(entry._replace(decision=Decision("deny", None, (), refusal), approved=False))
+        if refusal is not None:
+            return entry._replace(decision=Decision("deny", entry.decision.rule, (), refusal), approved=False)
+        return entry._replace(approved=answer.answer == "approve") if about == "approval" else entry
+
+    def _new_answer(self, entry: Entry, about: _About) -> entries.Answer | None:
+        tape, question = self._tape, self._tape.question
+        waited = not tape.live
+        choice: Choice
+        refusal = None
+        if tape.given is not None:
+            (choice, approver), tape.given = tape.given, None
+        elif about == "approval" and (self._ask is not None or not self._can_show(entry)):
+            check_unexpired(tape.run, question)
+            entry = self._answered(entry) if self._ask is not None else _unshowable(entry)
+            choice, approver = "approve" if entry.approved else "reject", self._approver
+            refusal = entry.decision.explanation if entry.decision.verdict == "deny" else None
+        else:
+            return None
+        if choice == "approve":
+            check_unexpired(tape.run, question)
+        if waited and choice in ("approve", "retry"):
+            refusal = self._refusal_now(entry.request)
+        self._caller.check_cancelled()
+        answer = entries.Answer(
+            call=entry.number,
+            id=question.id if question else None,
+            answer=choice,
+            approver=approver,
+            refusal=steps.pack_explanation(refusal),
+        )
+        tape.write(answer, _not_run(entry.request), durable=True)
+        tape.question = None
+        return answer
+
+    def _can_show(self, entry: Entry) -> bool:
+        with suppress(ValueError):
+            return bool(self._reporter.approval(entry, for_approver=True))
+        return False
+
+    def _refusal_now(self, request: Request) -> Explanation | None:
+        """Judge a call that has waited as if it were new. An answer never exceeds the rules."""
+        try:
+            assert self._judge is not None
+            decision = self._judge()
+        except Exception as error:
+            decision = undecidable(request, error)
+        return decision.explanation if decision.verdict == "deny" else None
+
+    def _pause(self, entry: Entry, about: _About) -> Entry:
+        tape = self._tape
+        if tape.question is None:
+            expires = time.time() + APPROVAL_SECONDS if about == "approval" else None
+            question = entries.Question(
+                call=entry.number, id=os.urandom(16).hex(), about=about, expires=expires
+            )
+            asked = entry._replace(pending=Pending(question.id, about, expires))
+            question.text = self._reporter.approval(asked, for_approver=self._can_show(asked)).text
+            tape.write(question, _not_run(entry.request), durable=True)
+            tape.question = question
+        return entry._replace(pending=Pending(tape.question.id, about, tape.question.expires))
+
+    # Running
+
+    def _perform(self, tool: Tool, run: ToolRun) -> Part | Shaped:
+        if self._skip_tool:
+            return Part(None, self._error_label(run))
+        if past := self._tape.take(entries.Result):
+            return self._outcome(past, self._recorded(past, tool, run), tool)
+        self._tape.go_live()
+        result = entries.Result(call=run.call)
+        error = None
+        try:
+            result.outcome, value = "returned", super()._perform(tool, run)
+        except HostError as failure:
+            result.outcome, value, error = "raised", Part(None, failure.label), failure.error
+        except Observed as observed:
+            result.outcome, value = "observed", observed.text
+        except ModelFailed as failed:
+            result.outcome, value = "model_failed", failed.message
+        try:
+            if error is not None:
+                result.error = pack_error(error, self._tape.codec)
+                value = Part(str(unpack_error(result.error, self._tape.codec)), value.label)
+            result.value, value = self._tape.codec.snapshot(value)
+        except Exception:
+            result.outcome, result.value, result.error = "unrecordable", None, None
+        result.unlabelled, result.tokens = self._raw, self._tape.tokens()
+        self._tape.write(result, f"{tool.name} ran, but its result cannot be recorded")
+        return self._outcome(result, value, tool)
+
+    def _label(self, run: ToolRun, value: Any) -> Part | Shaped:
+        labelled = super()._label(run, value)
+        if labelled.value is not value:
+            # Labelling took it apart, and a replay under another policy needs it whole.
+            with suppress(Unrecordable):
+                self._raw = self._tape.codec.pack(value)
+        return labelled
+
+    def _recorded(self, past: entries.Result, tool: Tool, run: ToolRun) -> Any:
+        return past.value and self._tape.codec.unpack(past.value)
+
+    def _outcome(self, result: entries.Result, value: Any, tool: Tool) -> Part | Shaped:
+        """The plan gets what is recorded, the first time too, so that running again cannot differ."""
+        if result.error is not None:
+            raise HostError(unpack_error(result.error, self._tape.codec), value.label)
+        if result.outcome == "observed":
+            raise Observed(value)
+        if result.outcome == "model_failed":
+            raise ModelFailed(value)
+        if result.outcome == "unrecordable":
+            raise Unrecorded(
+                f"{tool.name} ran, but its result cannot be recorded\n"
+                "help: have it return data that does not hold itself and is not so large or deep"
+            )
+        returned: Part | Shaped = value
+        return returned
+
+
+def _not_run(request: Request) -> str:
+    return f"{request.tool.name} was not run, since the decision cannot be recorded"
+
+
+def _unshowable(entry: Entry) -> Entry:
+    text = f"{entry.request.tool.name} is denied: it needs approval, and an argument is too long to show"
+    explanation = Explanation(text, text, decided=label_of(entry.request))
+    return entry._replace(decision=Decision("deny", entry.decision.rule, (), explanation), approved=False)

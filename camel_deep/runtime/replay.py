@@ -1,0 +1,192 @@
+"""Runs a recorded run again with no tool and no model, and judges its calls under any policy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+from camel_deep.audit import entries
+from camel_deep.audit.values import canonical, pack_label
+from camel_deep.labels import Label, Part, Shaped
+from camel_deep.models import Model, Usage
+from camel_deep.plan.host import HostCall
+from camel_deep.policy import Decision, Policy, Request
+from camel_deep.runtime import steps
+from camel_deep.runtime.arguments import Binder, Bound
+from camel_deep.runtime.bridge import Bridge
+from camel_deep.runtime.builtins import OBSERVE
+from camel_deep.runtime.endings import Ending
+from camel_deep.runtime.gate import Gate, Gated
+from camel_deep.runtime.job import Job, prepare
+from camel_deep.runtime.journalled import JournalGate
+from camel_deep.runtime.opened import Models
+from camel_deep.runtime.relabel import Relabeller
+from camel_deep.runtime.result import ResumeError, RunResult
+from camel_deep.runtime.run import Run, Setup
+from camel_deep.runtime.tape import Refused, Tape, TapeEnded
+from camel_deep.text import printable
+from camel_deep.tools.base import Tool, ToolRun
+
+
+class Change(NamedTuple):
+    """A decision that would be another. `call` and `line` are None for the decision to show the answer."""
+
+    call: int | None
+    line: int | None
+    tool: str
+    was: str
+    was_rule: str | None
+    now: str
+    now_rule: str | None
+    why: str | None
+    """Safe to print."""
+
+
+@dataclass
+class Replay:
+    result: RunResult | None = None
+    """None if the record stops in the middle of the run."""
+    changes: list[Change] = field(default_factory=list)
+    not_compared: list[str] = field(default_factory=list)
+
+
+def replay(history: entries.RunHistory, candidate: Policy | None = None) -> Replay:
+    """Check that the run repeats its record, and list the decisions that `candidate` would change.
+
+    Raises `ResumeError` if it does not repeat it, and `PolicyError` if a policy does not suit its tools.
+    """
+    if history.erased:
+        raise ResumeError(f"run {history.run} was erased, so it cannot be replayed")
+    recorded = Policy.parse(history.start.policy_text)
+    try:
+        found = _play(history, recorded, None)
+        _check_ending(history, found.result)
+        if candidate is not None and candidate.digest != recorded.digest:
+            compared = _play(history, recorded, candidate)
+            found.changes, found.not_compared = compared.changes, compared.not_compared
+    except Refused as refusal:
+        raise ResumeError(printable(str(refusal))) from None
+    return found
+
+
+def _check_ending(history: entries.RunHistory, result: RunResult | None) -> None:
+    end = history.end
+    if end is None or (result is None and end.status == "failed"):
+        return  # A limit on time stops a run at no fixed step.
+    if result is None or (result.status, result.answer) != (end.status, end.output):
+        raise Refused(f"run {history.run} does not repeat its record: it ends with another status or answer")
+
+
+def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | None) -> Replay:
+    start, found = history.start, Replay()
+    tape = Tape(history.run, None, history)
+    tools = [steps.unpack_tool(tape.codec, packed) for packed in start.tools]
+    relabeller = None if candidate is None else Relabeller(recorded, candidate, history, tape.codec)
+    if candidate is not None:
+        candidate.check_tools(tool.facts for tool in tools)
+
+    class Replayed(Run):
+        def _given_tools(self) -> list[Tool]:
+            return tools
+
+        def _gate_with(self, *arguments: Any) -> Gate:
+            gate = _ReplayGate(candidate or recorded, *arguments)
+            gate.attach(tape, self.reporter, "")
+            gate.found, gate.relabeller = found, relabeller
+            return gate
+
+        def result(self, ending: Ending, earlier_output: Part | None = None) -> RunResult:
+            if candidate is not None and ending.status == "done":
+                shown = [ending.outcome.output, ending.outcome.value, *filter(None, [earlier_output])]
+                labels = [label for value, label in shown if value is not None and value != ""]
+                found.changes += _answer_change(history, labels, candidate)
+            return super().result(ending, earlier_output)
+
+    planner, quarantine = (_NoModel() if role in start.models else None for role in ("planner", "quarantine"))
+    job = Job(start.source, start.task, start.instruction, planner, quarantine)
+    setup = Setup(recorded, (), None, None, None, None, None, None, dict.fromkeys(start.interrupt_on, True))
+    try:
+        found.result = prepare(job, setup, Bridge(), Models(), tape, Replayed)[1]()
+        if tape.peek() is not None:
+            raise tape.diverged("it stopped short of the last recorded step")
+    except TapeEnded:
+        pass
+    if relabeller is not None:
+        found.not_compared = relabeller.not_compared()
+    return found
+
+
+def _answer_change(history: entries.RunHistory, labels: list[Label], candidate: Policy) -> list[Change]:
+    refusal = next(filter(None, map(candidate.answer_refusal, labels)), None)
+    if history.end is None or (history.end.status == "done") == (refusal is None):
+        return []
+    was, now = ("deny", "allow") if refusal is None else ("allow", "deny")
+    return [Change(None, None, "the answer", was, None, now, None, refusal.person if refusal else None)]
+
+
+class _NoModel(Model):
+    def __init__(self) -> None:
+        self.name, self.usage = "recorded", Usage()
+
+    async def complete(self, prompt: Any) -> NoReturn:
+        raise AssertionError("a replay asks no model")
+
+
+class _ReplayGate(JournalGate):
+    """Follows the recorded decisions, and notes where its own policy would decide otherwise."""
+
+    found: Replay
+    relabeller: Relabeller | None
+
+    def _bind(self, gated: Gated, call: HostCall) -> Bound:
+        past = self._tape.peek()
+        if past is None:
+            raise TapeEnded
+        if not isinstance(past, entries.Bound) or past.arguments is None or past.tool != gated.tool.name:
+            raise self._tape.diverged(
+                f"it calls {gated.tool.name} on line {call.line}, which is not recorded"
+            )
+        if gated.binder is None:
+            gated.binder = Binder(gated.tool.signature, self._policy.describe_tool(gated.tool.facts))
+        # Converting a value takes the tool's own types, so the converted one comes from the record.
+        values = self._tape.codec.unpack(past.arguments)
+        given = {
+            name: Part(values.get(name, part).value, part.label) for name, part in call.arguments.items()
+        }
+        self._bound = gated.binder.bind(call._replace(arguments=given))._replace(misfit=past.misfit)
+        return self._bound
+
+    def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
+        recorded, past = super()._decide(gated, call, bound, run), self._tape.peek()
+        if not isinstance(past, entries.Call):
+            return recorded
+        now = Gate._decide(self, gated, call, bound, run)
+        # What the gate itself refused, such as a write to the state directory, no policy can allow.
+        if now.verdict != past.decision and (past.by != "gate" or past.tool == OBSERVE.name):
+            why = None if now.explanation is None else now.explanation.person
+            self.found.changes.append(
+                Change(past.call, past.line, past.tool, past.decision, past.rule, now.verdict, now.rule, why)
+            )
+        return recorded._replace(counted=now.counted)
+
+    def _check(self, past: entries.Bound, fields: dict[str, Any]) -> None:
+        super()._check(past, {name: fields[name] for name in ("tool", "line", "given")})
+        assert self._bound is not None and past.arguments is not None
+        before = Request(self._bound.request.tool, self._tape.codec.unpack(past.arguments))
+        same = past.conditions == fields["conditions"] and all(
+            canonical(pack_label(part.label))
+            == canonical(pack_label(self._bound.request.arguments[name].label))
+            for name, part in before.arguments.items()
+        )
+        if self.relabeller is not None:
+            self.relabeller.saw(past, same)
+        elif not same and getattr(past, "by", None) != "gate":
+            raise self._tape.diverged(f"it calls {past.tool} on line {past.line} with other labels")
+
+    def _recorded(self, past: entries.Result, tool: Tool, run: ToolRun) -> Any:
+        value: Part | Shaped | None = super()._recorded(past, tool, run)
+        if value is None or self.relabeller is None:
+            return value
+        if past.outcome == "raised" and not tool.labels_itself:
+            return Part(value.value, self._error_label(run))
+        return self.relabeller.result(past, value, tool, run)

@@ -1,0 +1,110 @@
+"""Turns the gate's requests, decisions and results into journal entries, and back."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+from inspect import Parameter, Signature
+from typing import Any, NoReturn
+
+from pydantic import BaseModel
+
+from camel_deep.audit import entries
+from camel_deep.audit.classes import Missing, missing
+from camel_deep.audit.values import Codec, Unrecordable, canonical, pack_label, unpack_label
+from camel_deep.plan.host import HostCall
+from camel_deep.policy import Decision, Explanation, Request, ToolFacts
+from camel_deep.tools.base import Tool, ToolRun
+from camel_deep.tools.functions import defaults_of
+
+_KINDS = type(Parameter.VAR_KEYWORD).__members__
+
+
+def bound_fields(codec: Codec, call: HostCall, request: Request, misfit: str | None) -> dict[str, Any]:
+    """Return the fields of `entries.Bound`. Raises `Unrecordable`."""
+    given = codec.pack({name: part.value for name, part in call.arguments.items()})
+    return {
+        "tool": request.tool.name,
+        "line": call.line,
+        "given": hashlib.sha256(canonical(given).encode()).hexdigest(),
+        "arguments": codec.pack(request.arguments),
+        "conditions": pack_label(request.conditions),
+        "paths": list(request.paths),
+        "hosts": list(request.hosts),
+        "misfit": misfit,
+    }
+
+
+def pack_explanation(explanation: Explanation | None) -> entries.Json | None:
+    if explanation is None:
+        return None
+    decided = pack_label(explanation.decided)
+    return {"person": explanation.person, "planner": explanation.planner, "decided": decided}
+
+
+def unpack_explanation(packed: entries.Json | None) -> Explanation | None:
+    if packed is None:
+        return None
+    return Explanation(packed["person"], packed["planner"], decided=unpack_label(packed["decided"]))
+
+
+def decision_of(call: entries.Call) -> Decision:
+    return Decision(call.decision, call.rule, tuple(call.counted), unpack_explanation(call.explanation))
+
+
+def pack_tool(codec: Codec, tool: Tool) -> entries.Json:
+    """Return what checking a plan and judging its calls needs to know of a tool."""
+    parameters = []
+    for name, parameter in tool.signature.parameters.items():
+        try:
+            default = None if parameter.default is parameter.empty else codec.pack(parameter.default)
+        except Unrecordable:
+            default = codec.pack(missing(type(parameter.default).__name__, "object"))
+        parameters.append([name, parameter.kind.name, default])
+    facts = tool.facts
+    return {
+        "name": tool.name,
+        "parameters": parameters,
+        "effect": facts.effect,
+        "paths": list(facts.paths),
+        "hosts": list(facts.hosts),
+        "open_keywords": facts.open_keywords,
+        "labels_itself": tool.labels_itself,
+    }
+
+
+def unpack_tool(codec: Codec, packed: entries.Json) -> Tool:
+    """Return a tool with no types that cannot run."""
+    parameters = [
+        Parameter(name, _KINDS[kind], default=Parameter.empty if default is None else codec.unpack(default))
+        for name, kind, default in packed["parameters"]
+    ]
+    name, places = packed["name"], (tuple(packed["paths"]), tuple(packed["hosts"]))
+    facts = ToolFacts(name, defaults_of(parameters), packed["effect"], *places, packed["open_keywords"])
+    return Tool(name, "", Signature(parameters), facts, _never, packed["labels_itself"])
+
+
+def _never(run: ToolRun) -> NoReturn:
+    raise AssertionError("a replay runs no tool")
+
+
+def stand_in_within(value: Any, stand_ins: set[type]) -> str | None:
+    """Name a part of `value` that the record could not give back as the host made it."""
+    waiting, seen = [value], set()
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, Missing) or type(item) in stand_ins:
+            return type(item).__name__
+        if isinstance(item, str | int | float | type) or id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, dict):
+            waiting += [*item, *item.values()]
+        elif isinstance(item, list | tuple | set | frozenset):
+            waiting += item
+        elif isinstance(item, BaseModel):
+            waiting += [vars(item), item.__pydantic_extra__, item.__pydantic_private__]
+        elif dataclasses.is_dataclass(item):
+            waiting += [getattr(item, field.name) for field in dataclasses.fields(item)]
+            waiting += getattr(item, "__dict__", {}).values()
+    return None

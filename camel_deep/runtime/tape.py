@@ -1,0 +1,173 @@
+"""A run's place in its journal: it reads what is recorded, and writes once that is used up.
+
+Resuming, replaying and recovering from a crash all run the plans again from the start with one.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections import deque
+from collections.abc import Callable
+from dataclasses import astuple
+from datetime import UTC, datetime, tzinfo
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
+
+from camel_deep.audit import entries
+from camel_deep.audit.errors import JournalError
+from camel_deep.audit.values import Codec
+from camel_deep.models import Model, ModelError, Usage
+from camel_deep.plan.host import Halt
+from camel_deep.runtime.gate import Unrecorded
+
+if TYPE_CHECKING:
+    from camel_deep.audit.journal import Journal
+    from camel_deep.models.planner import Attempt
+
+E = TypeVar("E", bound=entries.Entry)
+Choice = Literal["approve", "reject", "retry", "skip"]
+
+_NOT_STEPS = (entries.Start, entries.Question, entries.Shown, entries.End)
+
+
+class Refused(Halt):
+    """The run cannot go on from its record. Nothing was written or run. The message quotes no data."""
+
+
+class TapeEnded(Halt):
+    """A replay reached the end of the record."""
+
+
+class Given(NamedTuple):
+    """A person's answer to the run's open question."""
+
+    choice: Choice
+    approver: str
+
+
+class _Moment(datetime):
+    """Its own zone stands in for the machine's, which may be another when the run goes on."""
+
+    def astimezone(self, tz: tzinfo | None = None) -> datetime:  # type: ignore[override]
+        plain = datetime.combine(self.date(), self.timetz())
+        return plain if tz is None else plain.astimezone(tz)
+
+
+class Tape:
+    """With no `journal` it only replays. With no `history` it is a new run's."""
+
+    def __init__(self, run: str, journal: Journal | None, history: entries.RunHistory | None = None) -> None:
+        self.run = run
+        self.history = history
+        self.codec = Codec()
+        self.live = history is None
+        """Whether the run has gone beyond its record. Until then it has no effect and reports nothing."""
+        self.broken = False
+        """Whether a write failed. The run is then left unfinished, so that it can be resumed."""
+        self.question = history.question if history else None
+        self.given: Given | None = None
+        self._journal = journal
+        self._last = history.entries[-1].seq if history else 0
+        self._past = deque(e for e in (history.entries if history else ()) if not isinstance(e, _NOT_STEPS))
+        self._past_times: deque[str] = deque()
+        self._times: list[str] = []
+        self._counted: list[tuple[Model, Model]] = []
+
+    def peek(self) -> entries.Entry | None:
+        """Return the next recorded step, or None if the next is a new one."""
+        if self._past_times:
+            raise self.diverged("it read the clock less often")
+        return self._past[0] if self._past else None
+
+    def take(self, kind: type[E]) -> E | None:
+        """Use up the next recorded step, which must be of this kind."""
+        step = self.peek()
+        if step is None:
+            return None
+        if not isinstance(step, kind):
+            raise self.diverged(f"it came to a {kind.kind} step where the record has a {step.kind} step")
+        self._past.popleft()
+        return step
+
+    def diverged(self, how: str) -> Refused:
+        """Say that running again did not repeat what is recorded."""
+        return Refused(
+            f"run {self.run} does not repeat its record: {how}\n"
+            "help: use the tools and the release of camel-deep that it began with, or start a new run"
+        )
+
+    def go_live(self) -> None:
+        """Leave the record. An answer is for the call that was asked about, so it must be used by now."""
+        if self._journal is None:
+            raise TapeEnded
+        if self.peek() is not None or self.given is not None:
+            raise self.diverged("it stopped short of the last recorded step")
+        self.live = True
+
+    def write(self, entry: entries.Entry, failure: str, durable: bool = False) -> None:
+        """Add a step. Raises `Unrecorded`, which starts with the words `failure`."""
+        self.go_live()
+        try:
+            if self._times:
+                self.append(entries.Clock(times=self._times), durable=False)
+                self._times = []
+            self.append(entry, durable)
+        except JournalError as error:
+            self.broken = True
+            raise Unrecorded(f"{failure}: {error}") from None
+
+    def append(self, entry: entries.Entry, durable: bool) -> None:
+        """Raises `JournalError`, also if another writer has added to the run."""
+        assert self._journal is not None
+        public, private = entry.split()
+        self._last = self._journal.append(
+            self.run, entry.kind, public, private, durable=durable, expect_last=self._last
+        )
+
+    def clock(self) -> datetime:
+        """Return the time. A reading is written with the next step, as only a step can act on it."""
+        if not self._past_times and (recorded := self.take(entries.Clock)):
+            self._past_times += recorded.times
+        if self._past_times:
+            return _Moment.fromisoformat(self._past_times.popleft())
+        if self._journal is None:
+            raise TapeEnded
+        self._times.append(datetime.now(UTC).astimezone().isoformat())
+        return _Moment.fromisoformat(self._times[-1])
+
+    def plan(self, ask: Callable[[], str], history: list[Attempt]) -> str:
+        """Return the planner's next plan, or raise its `ModelError`."""
+        plan = self.take(entries.Plan)
+        if plan is None:
+            self.go_live()
+            plan = entries.Plan(feedback=history[-1].feedback if history else None)
+            try:
+                plan.source = ask()
+            except ModelError as error:
+                plan.error = str(error)
+            plan.tokens = self.tokens()
+            self.write(plan, "the plan was not run, since it cannot be recorded")
+        elif history and plan.feedback is not None:
+            # What the planner read, even if this release would word it otherwise.
+            history[-1] = history[-1]._replace(feedback=plan.feedback)
+        if plan.source is None:
+            raise ModelError(plan.error)
+        return plan.source
+
+    def counting(self, model: Model) -> Model:
+        """Return a view of `model` with a count of its own, since other runs may share the model."""
+        view = copy.copy(model)
+        view.usage = Usage()
+        self._counted.append((view, model))
+        return view
+
+    def tokens(self) -> list[int] | None:
+        """Return the requests, input tokens and output tokens since this was last called."""
+        total = [0, 0, 0]
+        for view, model in self._counted:
+            used, view.usage = view.usage, Usage()
+            if used.requests:
+                model.usage.requests += used.requests
+                model.usage.input_tokens += used.input_tokens
+                model.usage.output_tokens += used.output_tokens
+                total = [a + b for a, b in zip(total, astuple(used), strict=True)]
+        return total if total[0] else None
