@@ -128,7 +128,7 @@ class Journal:
             if (wrapped := database.wrapped_key(first)) == NO_KEY:
                 raise JournalError(f"run {run} was erased, so it cannot go on\nhelp: start a new run")
             if expect_last is not None:
-                last = max(self._sealed.hashes(database, head, run, first), default=-1)
+                last = self._sealed.last(database, head, run, first)
                 if last != (expect_last or first):
                     raise Conflict(f"run {run} has moved on meanwhile\nhelp: see: camel-deep show {run}")
             secret = None if plain is None else (self._keys.unwrap(head.journal, run, wrapped), plain)
@@ -256,7 +256,7 @@ class Journal:
         self._connection = Connection(self.state_dir)
         self._sealed = Sealed()
         self._seen: Head | None = None
-        self._written: Head | None = None
+        self._written: tuple[Row, Head] | None = None
 
     def _create(self) -> None:
         """Make the journal, or finish what a killed process began. The public key is written last."""
@@ -285,11 +285,13 @@ class Journal:
     @contextmanager
     def _writing(self, *, durable: bool) -> Iterator[tuple[Database, Head]]:
         with self._connection.using("write") as database:
-            self._written = None
             with database.writing(durable=durable):
                 # Signing on top of an unchecked head would make a forgery genuine.
-                yield database, self._trusted_head(database)
-            self._seen = self._written or self._seen
+                head, self._written = self._trusted_head(database), None
+                yield database, head
+            if self._written is not None:
+                (row, self._seen), self._written = self._written, None
+                self._sealed.extend(head.hash, row)
 
     def _add(
         self,
@@ -307,8 +309,8 @@ class Journal:
         if secret is not None:
             row = row._replace(private=keys.encrypt(*secret, row.place(head.hash)))
         row = row._replace(hash=row.digest(head.hash))
-        self._written = Head.signed(head.journal, row.seq, row.hash, signer or self._signer(head))
-        database.add(row, self._written)
+        self._written = row, Head.signed(head.journal, row.seq, row.hash, signer or self._signer(head))
+        database.add(*self._written)
         return row.seq
 
     def _signer(self, head: Head) -> Ed25519PrivateKey:

@@ -22,8 +22,29 @@ class Sealed:
         self._low = self._high = (0, b"")
         self._runs: dict[str, dict[int, bytes]] = {}
 
-    def hashes(self, database: Database, head: Head, run: str, first: int) -> dict[int, bytes]:
-        """Return the true hash of each entry of `run` from entry `first` on. `head` must be trusted."""
+    def last(self, database: Database, head: Head, run: str, first: int) -> int | None:
+        """Return the number of the true last entry of `run`. `head` must be trusted."""
+        return next(reversed(self._hashes(database, head, run, first)), None)
+
+    def extend(self, previous: bytes, row: Row) -> None:
+        """Take in an entry that this process has just committed, which saves reading it back."""
+        if self._high == (row.seq - 1, previous) and row.seq - self._low[0] < _MOST_REMEMBERED:
+            self._runs.setdefault(row.run, {})[row.seq] = row.hash
+            self._high = row.seq, row.hash
+
+    def rows(self, database: Database, head: Head, run: str, first: int) -> list[tuple[Row, bytes]]:
+        """Return the entries of `run`, each with the hash before it. Raises Tampered."""
+        hashes = self._hashes(database, head, run, first)
+        found = [(row, database.hash_before(row.seq)) for row in database.rows("run = ?", run)]
+        for row, previous in found:
+            if hashes.get(row.seq) != row.hash or not row.follows(previous):
+                raise Tampered(f"entry {row.seq} was edited, moved or inserted", row.seq)
+        if missing := hashes.keys() - {row.seq for row, _ in found}:
+            raise Tampered(f"entry {min(missing)} is missing", min(missing))
+        return found
+
+    def _hashes(self, database: Database, head: Head, run: str, first: int) -> dict[int, bytes]:
+        """Return the true hash of each entry of `run` from entry `first` on, in order."""
         end = head.seq, head.hash
         if not self._runs or first - self._low[0] > _MOST_REMEMBERED:
             self._low = self._high = end
@@ -36,17 +57,6 @@ class Sealed:
             self._low = start
         return self._runs.get(run, {})
 
-    def rows(self, database: Database, head: Head, run: str, first: int) -> list[tuple[Row, bytes]]:
-        """Return the entries of `run`, each with the hash before it. Raises Tampered."""
-        hashes = self.hashes(database, head, run, first)
-        found = [(row, database.hash_before(row.seq)) for row in database.rows("run = ?", run)]
-        for row, previous in found:
-            if hashes.get(row.seq) != row.hash or not row.follows(previous):
-                raise Tampered(f"entry {row.seq} was edited, moved or inserted", row.seq)
-        if missing := hashes.keys() - {row.seq for row, _ in found}:
-            raise Tampered(f"entry {min(missing)} is missing", min(missing))
-        return found
-
     def _follow(self, database: Database, start: tuple[int, bytes], end: tuple[int, bytes]) -> None:
         if start == end:
             return
@@ -58,4 +68,8 @@ class Sealed:
         if reached != end:
             raise Tampered(f"the entries up to {end[0]} are not those that were sealed")
         for run, hashes in found.items():
-            self._runs.setdefault(run, {}).update(hashes)
+            known = self._runs.setdefault(run, {})
+            if start == self._high:
+                known.update(hashes)
+            else:
+                self._runs[run] = hashes | known
