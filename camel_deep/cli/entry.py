@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 
+from camel_deep.audit.errors import JournalError, NoJournal, UnknownRun
 from camel_deep.cli.arguments import build_parser
 from camel_deep.cli.exits import Exit, UsageError
 from camel_deep.cli.report import Report
@@ -27,8 +28,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             code = _dispatch(words, report)
     except KeyboardInterrupt:
         code = report.interrupted()
-    except UsageError as error:
+    except (UsageError, NoJournal, UnknownRun) as error:
         code = report.stopped(str(error), Exit.USAGE)
+    except JournalError as error:
+        code = report.stopped(str(error), Exit.FAILED)
     except Exception as error:
         if os.environ.get("CAMEL_DEEP_DEBUG"):
             raise
