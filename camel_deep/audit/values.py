@@ -10,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, MappingView
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
@@ -31,6 +32,7 @@ _DEEPEST = 200
 _MOST_NODES = 20_000_000
 _EXACT_INTEGERS = 1 << 53
 _TEXTUAL_MODULES = ("pydantic.networks", "pydantic_core", "ipaddress")
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=>)")
 _BASES: tuple[type, ...] = (int, float, bytes, Decimal, tuple, set, frozenset)
 
 
@@ -190,7 +192,10 @@ class _Packer:
             return ["type", value.text]
         if isinstance(value, type) or get_origin(value) is not None:
             self._classes.learn(value)
-            return ["type", _text(value.__name__ if isinstance(value, type) else repr(value))]
+            return [
+                "type",
+                _text(value.__name__ if isinstance(value, type) else _ADDRESS.sub("", repr(value))),
+            ]
         if isinstance(value, BaseModel):
             state = (vars(value), value.__pydantic_extra__, value.__pydantic_private__)
             fields, extra, private = (

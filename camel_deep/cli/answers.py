@@ -25,7 +25,7 @@ from camel_deep.models import ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import PolicyError
 from camel_deep.runtime.durable import shared_journal
-from camel_deep.runtime.result import ApprovalRequest, ResumeError, RunResult
+from camel_deep.runtime.result import ApprovalRequest, CallRecord, ResumeError, RunResult
 from camel_deep.runtime.resume import Reply, aresume_run, check_open, reject
 from camel_deep.runtime.tape import Choice
 from camel_deep.tools.files import WorkspaceError
@@ -117,12 +117,14 @@ class _Command:
         raise ResumeError("nothing was done, and the run still waits")
 
     def _ask_again(self, question: entries.Question, why: str) -> Exit:
-        call = self._history.calls[question.call - 1].entry
+        waiting = self._history.calls[question.call - 1]
+        call, args = waiting.entry, {name: part.value for name, part in waiting.arguments.items()}
+        calls = [CallRecord(call.tool, args, call.decision, call.rule, call.line)]
         until = None if question.expires is None else datetime.fromtimestamp(question.expires, UTC)
         asked = ApprovalRequest(
             self._history.run,
             call.tool,
-            {},
+            args,
             call.rule,
             call.line,
             question.text,
@@ -131,7 +133,7 @@ class _Command:
             until,
         )
         error = f"Nothing was done: {why}.\n{question.text}"
-        self._report.finished(RunResult(self._history.run, "paused", error=error, pending=asked))
+        self._report.finished(RunResult(self._history.run, "paused", error=error, calls=calls, pending=asked))
         show_question(self._report, self._journal, self._history.run, question.id, self._options.state_dir)
         return Exit.NEEDS_APPROVAL
 
@@ -151,6 +153,10 @@ class _Command:
         assert start.policy_path is not None
         policy = load_policy(start.policy_path, setup["trust_keys"])
         workspace = Workspace(setup["workspace"], str(folder), setup["plan_file"])
+        if str(workspace.root) != setup["workspace"]:
+            raise ResumeError(
+                f"the workspace {setup['workspace']} is now a link to another folder\nhelp: put it back"
+            )
         base_url = setup["base_url"]
         if setup["base_url_withheld"]:
             base_url = os.environ.get("CAMEL_DEEP_BASE_URL")

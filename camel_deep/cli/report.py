@@ -74,8 +74,9 @@ class Report:
         if result.pending is not None and result.pending.about == "outcome":
             word = "Needs an answer:"
         if self._as_json:
-            extra = {} if result.pending is None else {"pending": _pending_as_json(result.pending)}
-            self.print_json(result.run, result.status, result.answer, result.error, result.calls, **extra)
+            self.print_json(
+                result.run, result.status, result.answer, result.error, result.calls, result.pending
+            )
         elif answer := result.answer:
             self.print_answer(answer)
         # Last, so that nothing in the answer has the final word.
@@ -117,6 +118,7 @@ class Report:
         output: str,
         error: str | None,
         calls: list[CallRecord],
+        pending: ApprovalRequest | None = None,
         **extra: Any,
     ) -> None:
         from camel_deep.runtime.jsonable import jsonable
@@ -124,10 +126,11 @@ class Report:
         if self._answered:  # Ctrl-C came while the first object was being written.
             return
         record = {"run": run, "status": status, "output": output, "error": error}
+        listed = list(map(_call_as_json, calls))
+        if pending is not None:
+            listed[-1]["pending"] = _pending_as_json(pending)
         # ASCII only, so it is the same in every locale and harmless on a terminal.
-        text = json.dumps(
-            jsonable(record | {"calls": list(map(_call_as_json, calls))} | extra), allow_nan=False
-        )
+        text = json.dumps(jsonable(record | {"calls": listed} | extra), allow_nan=False)
         self._answered = True
         self.out.write(text + "\n")
 

@@ -106,12 +106,28 @@ class JournalGate(Gate):
             ) from None
 
     def _check(self, past: entries.Bound, fields: dict[str, Any]) -> None:
-        if any(canonical(getattr(past, name)) != canonical(value) for name, value in fields.items()):
-            same = (past.tool, past.line) == (fields["tool"], fields["line"])
-            other = "other arguments or labels" if same else f"{past.tool} on line {past.line} in its place"
-            raise self._tape.diverged(
-                f"it calls {fields['tool']} on line {fields['line']}, but recorded {other}"
-            )
+        """Stop unless the plan has made the recorded call."""
+        assert past.arguments is not None
+        call = f"it calls {fields['tool']} on line {fields['line']}"
+        if (past.tool, past.line) != (fields["tool"], fields["line"]):
+            raise self._tape.diverged(f"{call}, where the record has {past.tool} on line {past.line}")
+        if past.given != fields["given"]:
+            raise self._tape.diverged(f"{call} with other arguments")
+        labels = [fields["conditions"], steps.labels_in(fields["arguments"])]
+        self._compare(past, fields, labels == [past.conditions, steps.labels_in(past.arguments)])
+
+    def _compare(self, past: entries.Bound, fields: dict[str, Any], same_labels: bool) -> None:
+        assert self._tape.history is not None
+        call = f"it calls {past.tool} on line {past.line}"
+        if not same_labels or past.misfit != fields["misfit"]:
+            raise self._tape.diverged(f"{call} with other parameters or labels")
+        # A default such as a fresh id differs each time. That matters only if the tool may yet run.
+        state = self._tape.history.calls[past.call - 1].state if isinstance(past, entries.Call) else None
+        if state in ("waiting", "unknown") and any(
+            canonical(getattr(past, name)) != canonical(fields[name])
+            for name in ("arguments", "paths", "hosts")
+        ):
+            raise self._tape.diverged(f"{call}, and the tool would not get the arguments that were shown")
 
     def _note_skipped(self) -> None:
         assert self._bound is not None
@@ -127,6 +143,8 @@ class JournalGate(Gate):
         if past := self._tape.take(entries.Call):
             self._check(past, fields)
             decision = steps.decision_of(past)
+            if past.arguments is not None and past.arguments != fields["arguments"]:
+                request = request._replace(arguments=self._tape.codec.unpack(past.arguments))
         else:
             call = entries.Call(
                 call=self._calls,

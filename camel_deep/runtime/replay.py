@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 from camel_deep.audit import entries
-from camel_deep.audit.values import canonical, pack_label
 from camel_deep.labels import Label, Part, Shaped
 from camel_deep.models import Model, Usage
 from camel_deep.plan.host import HostCall
-from camel_deep.policy import Decision, Policy, Request
+from camel_deep.policy import Decision, Policy
 from camel_deep.runtime import steps
 from camel_deep.runtime.arguments import Binder, Bound
 from camel_deep.runtime.bridge import Bridge
@@ -169,18 +168,10 @@ class _ReplayGate(JournalGate):
             )
         return recorded._replace(counted=now.counted)
 
-    def _check(self, past: entries.Bound, fields: dict[str, Any]) -> None:
-        super()._check(past, {name: fields[name] for name in ("tool", "line", "given")})
-        assert self._bound is not None and past.arguments is not None
-        before = Request(self._bound.request.tool, self._tape.codec.unpack(past.arguments))
-        same = past.conditions == fields["conditions"] and all(
-            canonical(pack_label(part.label))
-            == canonical(pack_label(self._bound.request.arguments[name].label))
-            for name, part in before.arguments.items()
-        )
+    def _compare(self, past: entries.Bound, fields: dict[str, Any], same_labels: bool) -> None:
         if self.relabeller is not None:
-            self.relabeller.saw(past, same)
-        elif not same and getattr(past, "by", None) != "gate":
+            self.relabeller.saw(past, same_labels)
+        elif not same_labels and getattr(past, "by", None) != "gate":
             raise self._tape.diverged(f"it calls {past.tool} on line {past.line} with other labels")
 
     def _recorded(self, past: entries.Result, tool: Tool, run: ToolRun) -> Any:

@@ -11,13 +11,22 @@ from pydantic import BaseModel
 
 from camel_deep.audit import entries
 from camel_deep.audit.classes import Missing, missing
-from camel_deep.audit.values import Codec, Unrecordable, canonical, pack_label, unpack_label
+from camel_deep.audit.values import Codec, Packed, Unrecordable, canonical, pack_label, unpack_label
 from camel_deep.plan.host import HostCall
 from camel_deep.policy import Decision, Explanation, Request, ToolFacts
 from camel_deep.tools.base import Tool, ToolRun
 from camel_deep.tools.functions import defaults_of
 
-_KINDS = type(Parameter.VAR_KEYWORD).__members__
+_KINDS = {
+    kind.name: kind
+    for kind in (
+        Parameter.POSITIONAL_ONLY,
+        Parameter.POSITIONAL_OR_KEYWORD,
+        Parameter.VAR_POSITIONAL,
+        Parameter.KEYWORD_ONLY,
+        Parameter.VAR_KEYWORD,
+    )
+}
 
 
 def bound_fields(codec: Codec, call: HostCall, request: Request, misfit: str | None) -> dict[str, Any]:
@@ -33,6 +42,12 @@ def bound_fields(codec: Codec, call: HostCall, request: Request, misfit: str | N
         "hosts": list(request.hosts),
         "misfit": misfit,
     }
+
+
+def labels_in(arguments: Packed) -> list[Any]:
+    """Return each name and label of packed arguments, without the values."""
+    sides = arguments["value"][1:]
+    return [[name, arguments["labels"][part[1]]] for name, part in zip(sides[::2], sides[1::2], strict=True)]
 
 
 def pack_explanation(explanation: Explanation | None) -> entries.Json | None:
