@@ -17,7 +17,7 @@ VERSION = 1
 FILE_NAME = "journal.sqlite3"
 WAIT_SECONDS = 60
 NO_KEY = bytes(60)
-"""What an erase writes over a wrapped key. It has the same size, so SQLite overwrites in place."""
+"""What stands for the wrapped key of an erased run."""
 
 _SCHEMA = (
     "CREATE TABLE entries (seq INTEGER PRIMARY KEY, run TEXT NOT NULL, time TEXT NOT NULL, "
@@ -25,7 +25,6 @@ _SCHEMA = (
     "CREATE INDEX entries_by_run ON entries (run)",
     "CREATE TABLE head (journal TEXT NOT NULL, seq INTEGER NOT NULL, hash BLOB NOT NULL, "
     "key BLOB NOT NULL, signature BLOB NOT NULL)",
-    # Rows are only ever added at the end, so SQLite never moves a key and leaves a copy behind.
     "CREATE TABLE run_keys (begun INTEGER PRIMARY KEY, wrapped BLOB NOT NULL)",
 )
 
@@ -159,6 +158,14 @@ class Database:
             self.execute("INSERT INTO head VALUES (?, ?, ?, ?, ?)", head)
         else:
             self.execute("UPDATE head SET seq = ?, hash = ?, key = ?, signature = ?", head[1:])
+
+    def destroy_key(self, begun: int) -> None:
+        """Replace a run's key with NO_KEY, inside `writing`. The log holds it until `empty_log`."""
+        # SQLite can leave stale copies of a row in the table's other pages. Deleting all zeroes them.
+        rows = self.execute("SELECT * FROM run_keys ORDER BY begun").fetchall()
+        self.execute("DELETE FROM run_keys")
+        kept = ((seq, NO_KEY if seq == begun else wrapped) for seq, wrapped in rows)
+        self._db.executemany("INSERT INTO run_keys VALUES (?, ?)", kept)
 
     def empty_log(self) -> bool:
         """Move the write-ahead log into the file and cut it to nothing. False if a reader is in the way."""

@@ -211,7 +211,7 @@ class Journal:
                 rows = self._rows(database, head, run)
                 if new := all(row.kind != ERASED for row, _ in rows):
                     self._add(database, head, run, ERASED, {"by": by})
-                database.execute("UPDATE run_keys SET wrapped = ? WHERE begun = ?", [NO_KEY, rows[0][0].seq])
+                database.destroy_key(rows[0][0].seq)
             with self._connection.using("write") as database:
                 if not database.empty_log():
                     raise JournalError(

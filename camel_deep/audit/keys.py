@@ -37,7 +37,7 @@ class Keys:
         if signing_key is not None and not isinstance(signing_key, Ed25519PrivateKey):
             signing_key = read_private_key(signing_key)
         self.supplied = signing_key
-        self._signer = signing_key
+        self._last: tuple[bytes, Ed25519PrivateKey] | None = None
         ring = os.environ.get(STORAGE_KEY_VARIABLE)
         self.ring_is_supplied = bool(ring)
         self._ring_path = Path(ring).expanduser().absolute() if ring else self._folder / "storage.key"
@@ -58,15 +58,18 @@ class Keys:
 
     def held(self, public: bytes) -> Ed25519PrivateKey | None:
         """Return the private half of `public`, if it is the supplied key or, with none, a stored one."""
-        if self.supplied is not None:
-            return self.supplied if public_of(self.supplied) == public else None
-        if self._signer is None or public_of(self._signer) != public:
-            path = self._signer_path(public)
-            self._signer = read_private_key(path) if path.exists() else None
-        return self._signer if self._signer and public_of(self._signer) == public else None
+        if self._last is not None and self._last[0] == public:
+            return self._last[1]
+        path = self._signer_path(public)
+        signer = self.supplied or (read_private_key(path) if path.exists() else None)
+        if signer is None or public_of(signer) != public:
+            return None
+        self._last = public, signer
+        return signer
 
     def retire_all_but(self, public: bytes) -> None:
-        """Delete every other stored signing key."""
+        """Forget and delete every other stored signing key."""
+        self._last = None
         for path in self._folder.glob("signing-*"):
             if path != self._signer_path(public):
                 path.unlink()

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from camel_deep.audit.verify import Verified
     from camel_deep.cli.report import Report
 
+_SHORTEST_ID_TO_ERASE = 6
+
 
 def add_commands(commands: Commands) -> None:
     group = add_group(commands, "audit", "verify, export or erase the record of runs, and manage its keys")
@@ -164,6 +166,8 @@ def _erase(options: argparse.Namespace, report: Report) -> Exit:
 
     with as_usage_error(UnknownRun), Journal.open_existing(state_dir(options)) as journal:
         run = journal.find(options.run)
+        if run != options.run and len(options.run) < _SHORTEST_ID_TO_ERASE:
+            raise UsageError(f"an erase cannot be undone.\nhelp: give more of the run's id: {run}")
         new = journal.erase(run, by=_account())
     _print_json(options, report, status="erased", run=run, error=None)
     if new:

@@ -118,7 +118,8 @@ def test_export_writes_json_lines(cli, state):
 
 
 def test_erase_removes_the_values_and_the_log_verifies(cli, state):
-    assert cli("audit", "erase", "nobody").returncode == 2
+    assert [cli("audit", "erase", run).returncode for run in ("nobody", "a", "")] == [2, 2, 2]
+    assert SECRET in cli("audit", "export").stdout
     assert json.loads(cli("audit", "erase", "alpha", "--json").stdout)["run"] == "alpha"
     assert SECRET not in cli("audit", "export").stdout
     assert "(2 erased)" in cli("audit", "verify").stdout

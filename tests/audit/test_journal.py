@@ -196,13 +196,16 @@ def test_an_erased_run_keeps_its_outline_and_the_erase_is_recorded(state):
     assert verify(state).erased == {"alpha", "gone"}
 
 
-def test_an_erased_key_is_in_no_page_and_no_log(tmp_path):
+@pytest.mark.parametrize("vacuumed", [False, True])
+def test_an_erased_key_is_in_no_page_and_no_log(tmp_path, vacuumed):
     """Enough runs for the table of keys to split many times, with a second connection keeping the log."""
     with Journal(state := tmp_path / "state") as journal, Journal(state):
         for n in range(700):
             journal.begin(f"run{n}")
+        if vacuumed:  # By a SQLite that leaves stale copies of rows in its pages.
+            sql(state, "PRAGMA secure_delete = OFF; VACUUM;")
         wrapped = [key for (key,) in sql(state, "SELECT wrapped FROM run_keys ORDER BY begun")]
-        chosen = {699, 0, *range(55, 65), *random.Random(1).sample(range(700), 20)}
+        chosen = {699, 0, *range(55, 65), *random.Random(1).sample(range(700), 8)}
         for n in sorted(chosen, reverse=True):
             journal.erase(f"run{n}", by="ada")
         stored = every_byte(state)

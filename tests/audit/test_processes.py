@@ -162,6 +162,22 @@ while True:
         assert verify(state).head.seq >= acknowledged
 
 
+@pytest.mark.skipif(not shutil.which("strace"), reason="counting syncs needs strace")
+def test_a_durable_entry_is_one_sync_and_another_is_none(state, tmp_path):
+    code = """
+journal = Journal(state)
+journal.begin("counted")
+for durable in (True, True, False, True, False):
+    os.getppid()
+    journal.append("counted", "call", {}, {"a": 1}, durable=durable)
+os._exit(0)
+"""
+    trace = ["strace", "-o", tmp_path / "trace", "-e", "trace=getppid,fsync,fdatasync"]
+    subprocess.run([*trace, *python(code, state)], cwd=ROOT, check=True, timeout=120)
+    appends = (tmp_path / "trace").read_text().split("getppid")[-5:]
+    assert [calls.count("sync(") for calls in appends] == [1, 1, 0, 1, 0]
+
+
 FULL_DISK = """
 import json
 from pathlib import Path
