@@ -92,6 +92,8 @@ class Bound(Entry):
     line: int
     given: str = ""
     """A digest of the values as the plan passed them, before defaults and conversions."""
+    labels: str = ""
+    """A digest of the labels that the plan gave them, and of its conditions."""
     arguments: Packed | None = None
     conditions: Json | None = None
     paths: list[str] = field(default_factory=list)

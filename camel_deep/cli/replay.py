@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from camel_deep.cli.exits import Exit, UsageError
 from camel_deep.cli.options import Commands, add_command, add_run_argument, add_state_dir, state_dir
@@ -44,7 +44,7 @@ def _replay(options: argparse.Namespace, report: Report) -> Exit:
         raise UsageError(str(error)) from None
     result = found.result or RunResult(history.run, "failed")
     if options.json:
-        extra = {
+        extra: dict[str, Any] = {
             "changes": [change._asdict() for change in found.changes],
             "not_compared": found.not_compared,
         }

@@ -89,12 +89,9 @@ class Gate:
                     return earlier
                 if compared is not CLEAN:
                     bound = self._bind(gated, call._replace(conditions=join(call.conditions, compared)))
-            request = bound.request
-            run = ToolRun(
-                bound.values, request.arguments, request.conditions, call.line, self._calls + 1,
-                self._policy, request,
-            )  # fmt: skip
+            run = self._prepare(gated, call, bound)
             decision = self._decide(gated, call, bound, run)
+            request = run.request
         except Exception as error:
             parts = {
                 name: Part(v, join(label, call.conditions)) for name, (v, label) in call.arguments.items()
@@ -110,7 +107,7 @@ class Gate:
             self._counts[rule] = self._counts.get(rule, 0) + 1
             self._counted = join(self._counted, label_of(request))
         self._caller.check_cancelled()
-        result = self._run(gated.tool, run, entry)
+        result = self._run(gated, run, entry)
         if completed is not None:
             completed.add(request, result, changes_files=gated.tool.labels_itself)
         return result
@@ -120,8 +117,14 @@ class Gate:
             gated.binder = Binder(gated.tool.signature, gated.facts)
         return gated.binder.bind(call)
 
+    def _prepare(self, gated: Gated, call: HostCall, bound: Bound) -> ToolRun:
+        given = bound.request
+        return ToolRun(
+            bound.values, given.arguments, given.conditions, call.line, self._calls + 1, self._policy, given
+        )
+
     def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
-        request = bound.request
+        request = run.request
         if bound.unusable:
             return bad_argument(request, *bound.unusable, "no rule can allow it; pass a plain path or host")
         for name in gated.must_trust:
@@ -165,22 +168,23 @@ class Gate:
         decided = label_of(entry.request) if explanation is None else explanation.decided
         return Stopped(entry, join(join(decided, entry.request.conditions), self._counted))
 
-    def _run(self, tool: Tool, run: ToolRun, entry: Entry) -> Part | Shaped:
+    def _run(self, gated: Gated, run: ToolRun, entry: Entry) -> Part | Shaped:
         try:
-            result = self._perform(tool, run)
+            result = self._perform(gated, run)
         except HostError as failure:
             self._finish(entry, failure.error, failure.label)
             raise
         self._finish(entry, None, result.label)
         return result
 
-    def _perform(self, tool: Tool, run: ToolRun) -> Part | Shaped:
+    def _perform(self, gated: Gated, run: ToolRun) -> Part | Shaped:
+        tool, request = gated.tool, run.request
         try:
             value = tool.run(run)
             if type(value) not in _PLAIN and isawaitable(value):
                 value = self._caller.wait(value)
             if not tool.labels_itself:
-                value = self._label(run, value)
+                value = self._label(request, value, run)
         except Exception as error:
             if tool.labels_itself and isinstance(error, HostError):
                 failure = error
@@ -190,8 +194,8 @@ class Gate:
         result: Part | Shaped = value
         return result
 
-    def _label(self, run: ToolRun, value: Any) -> Part | Shaped:
-        return self._policy.label_result(run.request, value, run.line, run.call)
+    def _label(self, request: Request, value: Any, run: ToolRun) -> Part | Shaped:
+        return self._policy.label_result(request, value, run.line, run.call)
 
     def _error_label(self, run: ToolRun) -> Label:
         """Whatever the tool could have returned, and whatever it was given, may have made it fail."""

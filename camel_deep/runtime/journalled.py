@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from camel_deep.audit import entries
 from camel_deep.audit.failures import pack_error, unpack_error
-from camel_deep.audit.values import Packed, Unrecordable, canonical
+from camel_deep.audit.values import Packed, Unrecordable
 from camel_deep.labels import Part, Shaped
 from camel_deep.plan.host import HostCall, HostError
 from camel_deep.policy import Decision, Explanation, Request
@@ -74,6 +74,19 @@ class JournalGate(Gate):
         self._bound = super()._bind(gated, call)
         return self._bound
 
+    def _prepare(self, gated: Gated, call: HostCall, bound: Bound) -> ToolRun:
+        past = self._tape.peek()
+        if not isinstance(past, entries.Bound) or self._may_run(past):
+            return super()._prepare(gated, call, bound)
+        # What the plan passed is checked. The rest of a past call, such as a default that is a fresh
+        # id each time, is history.
+        assert past.arguments is not None
+        given = bound.request
+        request = given._replace(arguments=self._tape.codec.unpack(past.arguments))
+        return ToolRun(
+            bound.values, given.arguments, given.conditions, call.line, self._calls + 1, self._policy, request
+        )
+
     def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
         self._judge = partial(self._decide_now, gated, call, bound, run)
         past = self._tape.peek()
@@ -96,10 +109,10 @@ class JournalGate(Gate):
         return decision
 
     def _fields(self, request: Request) -> dict[str, Any]:
+        if isinstance(self._tape.peek(), entries.Bound) and self._bound is not None:
+            request = self._bound.request
         try:
-            return steps.bound_fields(
-                self._tape.codec, self._call, request, self._bound and self._bound.misfit
-            )
+            return steps.bound_fields(self._tape.codec, self._call, self._bound, request)
         except Unrecordable as error:
             raise Unrecorded(
                 f"{request.tool.name} was not run: an argument cannot be recorded: {error}"
@@ -107,27 +120,30 @@ class JournalGate(Gate):
 
     def _check(self, past: entries.Bound, fields: dict[str, Any]) -> None:
         """Stop unless the plan has made the recorded call."""
-        assert past.arguments is not None
         call = f"it calls {fields['tool']} on line {fields['line']}"
         if (past.tool, past.line) != (fields["tool"], fields["line"]):
             raise self._tape.diverged(f"{call}, where the record has {past.tool} on line {past.line}")
         if past.given != fields["given"]:
             raise self._tape.diverged(f"{call} with other arguments")
-        labels = [fields["conditions"], steps.labels_in(fields["arguments"])]
-        self._compare(past, fields, labels == [past.conditions, steps.labels_in(past.arguments)])
+        self._compare(past, fields, past.labels == fields["labels"])
 
     def _compare(self, past: entries.Bound, fields: dict[str, Any], same_labels: bool) -> None:
-        assert self._tape.history is not None
+        assert past.arguments is not None
         call = f"it calls {past.tool} on line {past.line}"
         if not same_labels or past.misfit != fields["misfit"]:
             raise self._tape.diverged(f"{call} with other parameters or labels")
-        # A default such as a fresh id differs each time. That matters only if the tool may yet run.
-        state = self._tape.history.calls[past.call - 1].state if isinstance(past, entries.Call) else None
-        if state in ("waiting", "unknown") and any(
-            canonical(getattr(past, name)) != canonical(fields[name])
-            for name in ("arguments", "paths", "hosts")
-        ):
+        shown = (steps.values_in(past.arguments), past.paths, past.hosts)
+        if shown != (
+            steps.values_in(fields["arguments"]),
+            fields["paths"],
+            fields["hosts"],
+        ) and self._may_run(past):
             raise self._tape.diverged(f"{call}, and the tool would not get the arguments that were shown")
+
+    def _may_run(self, past: entries.Bound) -> bool:
+        assert self._tape.history is not None
+        calls = self._tape.history.calls
+        return isinstance(past, entries.Call) and calls[past.call - 1].state in ("waiting", "unknown")
 
     def _note_skipped(self) -> None:
         assert self._bound is not None
@@ -143,8 +159,6 @@ class JournalGate(Gate):
         if past := self._tape.take(entries.Call):
             self._check(past, fields)
             decision = steps.decision_of(past)
-            if past.arguments is not None and past.arguments != fields["arguments"]:
-                request = request._replace(arguments=self._tape.codec.unpack(past.arguments))
         else:
             call = entries.Call(
                 call=self._calls,
@@ -168,7 +182,10 @@ class JournalGate(Gate):
         return entry
 
     def _decider(self, request: Request, decision: Decision) -> Literal["policy", "gate", "interrupt_on"]:
-        if decision.verdict == "deny" and self._policy.decide(request, self._counts).verdict != "deny":
+        if decision.verdict == "deny":
+            with suppress(Exception):
+                if self._judge is not None and self._policy.decide(request, self._counts).verdict == "deny":
+                    return "policy"
             return "gate"
         return "interrupt_on" if decision.verdict == "ask" and decision.explanation is None else "policy"
 
@@ -259,16 +276,17 @@ class JournalGate(Gate):
 
     # Running
 
-    def _perform(self, tool: Tool, run: ToolRun) -> Part | Shaped:
+    def _perform(self, gated: Gated, run: ToolRun) -> Part | Shaped:
+        tool = gated.tool
         if self._skip_tool:
-            return Part(None, self._error_label(run))
+            return Part(None, self._policy.label_error(run.request, run.line, run.call))
         if past := self._tape.take(entries.Result):
             return self._outcome(past, self._recorded(past, tool, run), tool)
         self._tape.go_live()
         result = entries.Result(call=run.call)
         error = None
         try:
-            result.outcome, value = "returned", super()._perform(tool, run)
+            result.outcome, value = "returned", super()._perform(gated, run)
         except HostError as failure:
             result.outcome, value, error = "raised", Part(None, failure.label), failure.error
         except Observed as observed:
@@ -286,8 +304,8 @@ class JournalGate(Gate):
         self._tape.write(result, f"{tool.name} ran, but its result cannot be recorded")
         return self._outcome(result, value, tool)
 
-    def _label(self, run: ToolRun, value: Any) -> Part | Shaped:
-        labelled = super()._label(run, value)
+    def _label(self, request: Request, value: Any, run: ToolRun) -> Part | Shaped:
+        labelled = super()._label(request, value, run)
         if labelled.value is not value:
             # Labelling took it apart, and a replay under another policy needs it whole.
             with suppress(Unrecordable):

@@ -155,11 +155,18 @@ class _ReplayGate(JournalGate):
         self._bound = gated.binder.bind(call._replace(arguments=given))._replace(misfit=past.misfit)
         return self._bound
 
+    def _prepare(self, gated: Gated, call: HostCall, bound: Bound) -> ToolRun:
+        return (Gate if self.relabeller else JournalGate)._prepare(self, gated, call, bound)
+
+    def _may_run(self, past: entries.Bound) -> bool:
+        return False
+
     def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
         recorded, past = super()._decide(gated, call, bound, run), self._tape.peek()
         if not isinstance(past, entries.Call):
             return recorded
         now = Gate._decide(self, gated, call, bound, run)
+        self.found.changes = [change for change in self.found.changes if change.call != past.call]
         # What the gate itself refused, such as a write to the state directory, no policy can allow.
         if now.verdict != past.decision and (past.by != "gate" or past.tool == OBSERVE.name):
             why = None if now.explanation is None else now.explanation.person
@@ -179,5 +186,5 @@ class _ReplayGate(JournalGate):
         if value is None or self.relabeller is None:
             return value
         if past.outcome == "raised" and not tool.labels_itself:
-            return Part(value.value, self._error_label(run))
+            return Part(value.value, self._policy.label_error(run.request, run.line, run.call))
         return self.relabeller.result(past, value, tool, run)

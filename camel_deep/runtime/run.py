@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from functools import partial
 from inspect import isawaitable
 from pathlib import Path
+from traceback import walk_tb
 from typing import TYPE_CHECKING, Any
 
 from camel_deep.labels import CLEAN, Label, Labeled, Origin, Part, Shaped, join
 from camel_deep.models.errors import NotEnoughInformation
 from camel_deep.plan import Interpreter
-from camel_deep.plan.host import HostCall, HostFunction
+from camel_deep.plan.host import HostCall, HostFunction, Outcome
 from camel_deep.policy import Policy
 from camel_deep.runtime import builtins
 from camel_deep.runtime.bridge import Aborted, Bridge
@@ -224,10 +225,20 @@ class Run:
     def attempt(self, source: str, conditions: Label = CLEAN) -> Ending:
         """Check and run one plan. Raises `Aborted` if the caller gave up or one of its handlers failed."""
         self._bridge.check_cancelled()
-        outcome = self.interpreter.run(source, conditions)
+        outcome = self._interpret(source, conditions)
         if isinstance(outcome.halt, Aborted):
             raise outcome.halt
         return ending_of(outcome, conditions, self.reporter)
+
+    def _interpret(self, source: str, conditions: Label) -> Outcome:
+        while True:
+            try:
+                return self.interpreter.run(source, conditions)
+            except SystemError as error:
+                # Python 3.11's parser fails if another thread parses meanwhile. None of the plan has run.
+                checking = any(frame.f_code.co_name == "check" for frame, _ in walk_tb(error.__traceback__))
+                if not (checking and "AST constructor recursion depth mismatch" in str(error)):
+                    raise
 
     def result(self, ending: Ending, earlier_output: Part | None = None) -> RunResult:
         """Make the run's result from its last ending, keeping back what `[answer]` does not accept."""

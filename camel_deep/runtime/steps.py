@@ -14,9 +14,11 @@ from camel_deep.audit.classes import Missing, missing
 from camel_deep.audit.values import Codec, Packed, Unrecordable, canonical, pack_label, unpack_label
 from camel_deep.plan.host import HostCall
 from camel_deep.policy import Decision, Explanation, Request, ToolFacts
+from camel_deep.runtime.arguments import Bound
 from camel_deep.tools.base import Tool, ToolRun
 from camel_deep.tools.functions import defaults_of
 
+_FACTS = [field.name for field in dataclasses.fields(ToolFacts) if field.name != "parameters"]
 _KINDS = {
     kind.name: kind
     for kind in (
@@ -29,25 +31,36 @@ _KINDS = {
 }
 
 
-def bound_fields(codec: Codec, call: HostCall, request: Request, misfit: str | None) -> dict[str, Any]:
-    """Return the fields of `entries.Bound`. Raises `Unrecordable`."""
+def bound_fields(codec: Codec, call: HostCall, bound: Bound | None, request: Request) -> dict[str, Any]:
+    """Return the fields of `entries.Bound`. `request` is as it was judged. Raises `Unrecordable`."""
     given = codec.pack({name: part.value for name, part in call.arguments.items()})
     return {
         "tool": request.tool.name,
         "line": call.line,
-        "given": hashlib.sha256(canonical(given).encode()).hexdigest(),
+        "given": _digest(given),
+        "labels": labels_digest(request if bound is None else bound.request),
         "arguments": codec.pack(request.arguments),
         "conditions": pack_label(request.conditions),
         "paths": list(request.paths),
         "hosts": list(request.hosts),
-        "misfit": misfit,
+        "misfit": None if bound is None else bound.misfit,
     }
 
 
-def labels_in(arguments: Packed) -> list[Any]:
-    """Return each name and label of packed arguments, without the values."""
+def labels_digest(request: Request) -> str:
+    labels = [[name, pack_label(part.label)] for name, part in request.arguments.items()]
+    return _digest([pack_label(request.conditions), labels])
+
+
+def _digest(packed: Any) -> str:
+    # Kept only among the encrypted fields.
+    return hashlib.sha256(canonical(packed).encode()).hexdigest()
+
+
+def values_in(arguments: Packed) -> str:
+    """Return packed arguments without their labels, as text to compare."""
     sides = arguments["value"][1:]
-    return [[name, arguments["labels"][part[1]]] for name, part in zip(sides[::2], sides[1::2], strict=True)]
+    return canonical([sides[::2], [part[2] for part in sides[1::2]], arguments.get("classes")])
 
 
 def pack_explanation(explanation: Explanation | None) -> entries.Json | None:
@@ -76,16 +89,8 @@ def pack_tool(codec: Codec, tool: Tool) -> entries.Json:
         except Unrecordable:
             default = codec.pack(missing(type(parameter.default).__name__, "object"))
         parameters.append([name, parameter.kind.name, default])
-    facts = tool.facts
-    return {
-        "name": tool.name,
-        "parameters": parameters,
-        "effect": facts.effect,
-        "paths": list(facts.paths),
-        "hosts": list(facts.hosts),
-        "open_keywords": facts.open_keywords,
-        "labels_itself": tool.labels_itself,
-    }
+    facts = {name: getattr(tool.facts, name) for name in _FACTS}
+    return {"parameters": parameters, "labels_itself": tool.labels_itself, **facts}
 
 
 def unpack_tool(codec: Codec, packed: entries.Json) -> Tool:
@@ -94,9 +99,10 @@ def unpack_tool(codec: Codec, packed: entries.Json) -> Tool:
         Parameter(name, _KINDS[kind], default=Parameter.empty if default is None else codec.unpack(default))
         for name, kind, default in packed["parameters"]
     ]
-    name, places = packed["name"], (tuple(packed["paths"]), tuple(packed["hosts"]))
-    facts = ToolFacts(name, defaults_of(parameters), packed["effect"], *places, packed["open_keywords"])
-    return Tool(name, "", Signature(parameters), facts, _never, packed["labels_itself"])
+    stated = {name: packed[name] for name in _FACTS if name in packed}
+    stated |= {name: tuple(value) for name, value in stated.items() if isinstance(value, list)}
+    facts = ToolFacts(parameters=defaults_of(parameters), **stated)
+    return Tool(facts.name, "", Signature(parameters), facts, _never, packed["labels_itself"])
 
 
 def _never(run: ToolRun) -> NoReturn:

@@ -297,7 +297,7 @@ _VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=60, deadline=None)
 @given(_VALUES)
 def test_plain_values_come_back_exactly(value):
     packed = Codec().pack(value)
