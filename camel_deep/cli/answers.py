@@ -8,7 +8,7 @@ import os
 import sys
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +25,8 @@ from camel_deep.models import ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import PolicyError
 from camel_deep.runtime.durable import shared_journal
-from camel_deep.runtime.result import ApprovalRequest, CallRecord, ResumeError, RunResult
+from camel_deep.runtime.replay import replay
+from camel_deep.runtime.result import ResumeError, RunResult
 from camel_deep.runtime.resume import Reply, aresume_run, check_open, reject
 from camel_deep.runtime.tape import Choice
 from camel_deep.tools.files import WorkspaceError
@@ -117,23 +118,10 @@ class _Command:
         raise ResumeError("nothing was done, and the run still waits")
 
     def _ask_again(self, question: entries.Question, why: str) -> Exit:
-        waiting = self._history.calls[question.call - 1]
-        call, args = waiting.entry, {name: part.value for name, part in waiting.arguments.items()}
-        calls = [CallRecord(call.tool, args, call.decision, call.rule, call.line)]
-        until = None if question.expires is None else datetime.fromtimestamp(question.expires, UTC)
-        asked = ApprovalRequest(
-            self._history.run,
-            call.tool,
-            args,
-            call.rule,
-            call.line,
-            question.text,
-            question.id,
-            question.about,
-            until,
-        )
-        error = f"Nothing was done: {why}.\n{question.text}"
-        self._report.finished(RunResult(self._history.run, "paused", error=error, calls=calls, pending=asked))
+        # Only the approver's screen gets the whole call. Standard output keeps to `[answer]`.
+        paused = replay(self._history).result or RunResult(self._history.run, "paused")
+        self._report.finished(replace(paused, error=f"Nothing was done: {why}."))
+        self._report.screen.block(question.text)
         show_question(self._report, self._journal, self._history.run, question.id, self._options.state_dir)
         return Exit.NEEDS_APPROVAL
 

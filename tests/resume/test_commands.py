@@ -91,7 +91,8 @@ def test_a_call_that_was_never_shown_in_full_is_shown_first(start, cli, home):
     (home / "files" / "a.txt").write_text("/b.txt")
     run = start('delete_file(read_file("/a.txt"))')
     assert "b.txt" not in start.last.stderr + start.last.stdout
-    shown = cli("approve", run)
+    shown = cli("approve", run, "--json")
+    assert "b.txt" not in shown.stdout
     assert (shown.returncode, "path = '/b.txt'" in shown.stderr, left(home)) == (4, True, ["a.txt", "b.txt"])
     assert (cli("approve", run).returncode, left(home)) == (0, ["a.txt"])
 
