@@ -1,13 +1,14 @@
-"""The ADK agent. Each turn is one run."""
+"""The ADK agent. Each task is one run, which an approval carries on in a later turn."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 import os
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from google.adk.agents import BaseAgent, InvocationContext
@@ -15,15 +16,20 @@ from google.adk.events import Event
 from google.adk.tools.base_toolset import BaseToolset
 from pydantic import PrivateAttr
 
+from camel_deep.adk import confirmation
 from camel_deep.adk.events import Narrator
 from camel_deep.adk.task import NoTask, check_node_input, users_task
+from camel_deep.audit.errors import JournalError
 from camel_deep.models import Model, ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy
 from camel_deep.runtime import events
 from camel_deep.runtime.api import run_plan
 from camel_deep.runtime.loop import run_task
+from camel_deep.runtime.result import RunResult
+from camel_deep.runtime.resume import ResumeError, aresume_run
 from camel_deep.runtime.run import OnAsk
+from camel_deep.state import default_state_dir
 from camel_deep.tools.files import Backend, MemoryBackend
 
 if TYPE_CHECKING:
@@ -31,6 +37,8 @@ if TYPE_CHECKING:
     from google.adk.models.base_llm import BaseLlm
 
 logger = logging.getLogger("camel_deep")
+
+_NO_JOURNAL = "The journal cannot be used, and no call runs without it. The server's log says why."
 
 
 def create_deep_agent(
@@ -44,6 +52,7 @@ def create_deep_agent(
     quarantine_model: str | BaseLlm | None = None,
     base_url: str | None = None,
     state_dir: str | os.PathLike[str] | None = None,
+    interrupt_on: Mapping[str, bool] | None = None,
     on_ask: OnAsk | None = None,
 ) -> BaseAgent:
     """Make an ADK agent that plans each user's message, and runs the plan behind `policy`.
@@ -58,8 +67,10 @@ def create_deep_agent(
         name: The agent's name, a Python identifier.
         quarantine_model: The model behind `extract`. The default is `model`.
         base_url: The address of your own model server.
-        state_dir: A state directory, which no file tool may read or write.
-        on_ask: Decides each call that needs approval. Without it such a call ends the turn.
+        state_dir: Where the journal is kept. The default is the command line's: CAMEL_DEEP_STATE_DIR,
+            or else your user state folder. No file tool may read or write it.
+        interrupt_on: Tools that need approval even where the policy allows them, as {"send_email": True}.
+        on_ask: Decides each call that needs approval. Without it the session's user is asked.
 
     A mistake in these raises TypeError, ValueError, `PolicyError` or `ModelError`.
     """
@@ -72,10 +83,16 @@ def create_deep_agent(
     tools = tuple(tools or ())
     # An empty plan finds the mistakes now. Toolsets may connect to a server, so they wait for a turn.
     ready = [tool for tool in tools if not isinstance(tool, BaseToolset)]
-    run_plan("", policy=policy, tools=ready, backend=backend or MemoryBackend(), on_ask=on_ask)
+    files, checked = backend or MemoryBackend(), interrupt_on if len(ready) == len(tools) else None
+    run_plan("", policy=policy, tools=ready, backend=files, on_ask=on_ask, interrupt_on=checked)
+    if state_dir == "":
+        raise ValueError("state_dir is empty: name a folder, or leave it out")
+    folder = default_state_dir() if state_dir is None else Path(state_dir).expanduser().absolute()
     planner, quarantine = open_pair(model, quarantine_model, base_url, logger.info)
     agent = DeepAgent(name=name, description="Does a task with tools, under a security policy.")
-    agent._setup = _Setup(policy, planner, quarantine, tools, instruction, backend, state_dir, on_ask)
+    agent._setup = _Setup(
+        policy, planner, quarantine, tools, instruction, backend, folder, on_ask, interrupt_on
+    )
     return agent
 
 
@@ -87,8 +104,9 @@ class _Setup:
     tools: tuple[Any, ...]
     instruction: str | None
     backend: Backend | None
-    state_dir: str | os.PathLike[str] | None
+    state_dir: Path
     on_ask: OnAsk | None
+    interrupt_on: Mapping[str, bool] | None
     session_files: dict[tuple[str, str, str], tuple[str, MemoryBackend]] = field(default_factory=dict)
 
 
@@ -97,6 +115,8 @@ class DeepAgent(BaseAgent):
 
     # Private, because `adk web` serialises an agent's fields for its clients.
     _setup: _Setup = PrivateAttr()
+    rerun_on_resume: bool = True
+    """Otherwise a Workflow takes the user's answer for this node's output, and goes on without it."""
 
     async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
         invocation = ctx.get_invocation_context()
@@ -113,9 +133,11 @@ class DeepAgent(BaseAgent):
     async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
         setup, narrator = self._setup, Narrator(ctx, self.name)
         try:
-            task = users_task(ctx, self.name)
+            request = confirmation.users_answer(ctx, self.name) or users_task(ctx, self.name)
             setup.planner.check()
             setup.quarantine.check()
+        except confirmation.AnswerForAnother:
+            return
         except (NoTask, ModelError) as refusal:
             yield narrator.refusal(str(refusal))
             return
@@ -126,21 +148,7 @@ class DeepAgent(BaseAgent):
             steps.put_nowait(step)
             await steps.join()
 
-        run = asyncio.create_task(
-            run_task(
-                task,
-                policy=setup.policy,
-                model=setup.planner,
-                quarantine_model=setup.quarantine,
-                tools=setup.tools,
-                backend=setup.backend or self._files_of_session(ctx, narrator),
-                instruction=setup.instruction,
-                state_dir=setup.state_dir,
-                on_ask=setup.on_ask,
-                on_event=hand_over,
-                tool_context=narrator.tool_context,
-            )
-        )
+        run = asyncio.create_task(self._perform(request, ctx, narrator, hand_over))
         run.add_done_callback(lambda _: steps.put_nowait(None))
         try:
             while (step := await steps.get()) is not None:
@@ -150,7 +158,49 @@ class DeepAgent(BaseAgent):
         finally:
             if run.cancel():  # The caller stopped listening.
                 await asyncio.wait([run])
-        yield narrator.ending(run.result())
+        try:
+            result, card = run.result(), None
+            if result.pending is not None and confirmation.can_be_confirmed(result.pending):
+                asking = (result.pending, narrator.last_call, setup.state_dir)
+                card = await asyncio.to_thread(confirmation.confirmation, *asking)
+        except ResumeError as refusal:
+            yield narrator.refusal(str(refusal).replace(str(setup.state_dir), "the state directory"))
+        except JournalError as error:
+            logger.error("%s", error)  # It names the server's paths.
+            yield narrator.ending(RunResult("", "failed", error=_NO_JOURNAL))
+        else:
+            yield narrator.ending(result, card)
+
+    async def _perform(
+        self,
+        request: str | confirmation.Answer,
+        ctx: InvocationContext,
+        narrator: Narrator,
+        on_event: events.OnEvent,
+    ) -> RunResult:
+        setup = self._setup
+        shared: dict[str, Any] = {
+            "policy": setup.policy,
+            "model": setup.planner,
+            "quarantine_model": setup.quarantine,
+            "tools": setup.tools,
+            "backend": setup.backend or self._files_of_session(ctx, narrator),
+            "state_dir": setup.state_dir,
+            "interrupt_on": setup.interrupt_on,
+            "on_ask": setup.on_ask,
+            "on_event": on_event,
+            "owner": confirmation.owner(ctx, self.name),
+            "tool_context": narrator.tool_context,
+        }
+        if isinstance(request, str):
+            return await run_task(request, instruction=setup.instruction, **shared)
+        return await aresume_run(
+            request.run,
+            answer="approve" if request.confirmed else "reject",
+            pending_id=request.question,
+            approver=f"adk:{ctx.session.user_id}",
+            **shared,
+        )
 
     def _files_of_session(self, ctx: InvocationContext, narrator: Narrator) -> MemoryBackend:
         """Return this session's own files.

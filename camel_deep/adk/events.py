@@ -24,10 +24,11 @@ _HEADINGS = {
     "failed": "**The run failed.**",
     "denied": "**The run was denied.**",
     "paused": (
-        "**A call needs approval, so it did not run and this turn has ended.** "
-        "The program that hosts this agent can ask for approval by passing `on_ask=`."
+        "**A call needs approval, but the policy's `[answer]` keeps part of it from this session.** "
+        "It did not run. The program that hosts this agent can ask for approval by passing `on_ask=`."
     ),
 }
+_ASKING = "**This call needs your approval.**"
 
 
 class Narrator:
@@ -38,6 +39,8 @@ class Narrator:
         self._author = author
         self._turn = Event.new_id()
         self._running: str | None = None
+        self.last_call = ""
+        """The id of the latest function call."""
         self.actions = EventActions()
         """Changes to state and artifacts that the next event will carry."""
 
@@ -48,7 +51,7 @@ class Narrator:
         if isinstance(event, events.CallDecided):
             call, call_id = event.call, self._call_id(event.number)
             request = types.FunctionCall(id=call_id, name=call.tool, args=jsonable(call.args))
-            self._running = call_id if call.permitted else None
+            self._running, self.last_call = call_id if call.permitted else None, call_id
             facts = {"decision": call.decision, "rule": call.rule, "line": call.line}
             yield self._event("model", types.Part(function_call=request), facts)
             if not call.permitted:
@@ -58,19 +61,25 @@ class Narrator:
             error = {} if event.error is None else {"error": event.error}
             yield self._response(event.number, event.tool, {"status": event.outcome, **error})
 
-    def ending(self, result: RunResult) -> Event:
+    def ending(self, result: RunResult, confirmation: types.FunctionCall | None = None) -> Event:
         paragraphs = [as_text(result.answer)] if result.answer.strip() else []
         if result.status != "done":
-            paragraphs += [_HEADINGS[result.status], as_code(result.error or "")]
+            paragraphs += [_ASKING if confirmation else _HEADINGS[result.status], as_code(result.error or "")]
         facts = {
-            "run": result.run,
+            "run": result.run or None,
             "status": result.status,
             "output": result.answer,
             "error": result.error,
             "plans": result.plans,
         }
         text = "\n\n".join(paragraphs) or "**Done.** The plan printed nothing."
-        return self._event("model", types.Part(text=text), facts)
+        event = self._event("model", types.Part(text=text), facts)
+        if confirmation is not None:
+            event.content = types.ModelContent(
+                [types.Part(text=text), types.Part(function_call=confirmation)]
+            )
+            event.long_running_tool_ids = {confirmation.id or ""}
+        return event
 
     def refusal(self, reason: str) -> Event:
         """End a turn that never began."""

@@ -5,6 +5,7 @@ role `user`. Nothing here reads session state or the text of another event.
 """
 
 from google.adk.agents import InvocationContext
+from google.adk.events import Event
 from google.genai import types
 
 # What ADK's SaveFilesAsArtifactsPlugin leaves in place of an attachment. It quotes the file's name.
@@ -20,19 +21,37 @@ class NoTask(Exception):
 
 def users_task(ctx: InvocationContext, agent_name: str) -> str:
     """Return the text of the message with which the user began this invocation."""
-    if _called_by_agent_tool(ctx) or _called_over_a2a(ctx):
-        raise NoTask(f"The request came from another agent, which may have read anything. {_INSTEAD}")
+    check_sender(ctx)
     events = [event for event in ctx.session.events if event.invocation_id == ctx.invocation_id]
-    # A Workflow records what it hands to a node as a user's event too, but under that node's path.
-    sent = [e.content for e in events if e.author == "user" and e.content and not e.node_info.path]
-    resumed = ctx.is_resumable and any(event.author == agent_name for event in events)
+    messages = messages_sent(ctx)
+    sent = [event.content for event in messages if event.content and not event.get_function_responses()]
+    answered = len(sent) < len(messages)
+    resumed = (ctx.is_resumable or answered) and any(event.author == agent_name for event in events)
     if resumed or len(sent) > 1:
         raise NoTask("This agent does not resume a turn, since that could repeat its effects. Ask again.")
     # Resuming an invocation takes its message from the session, where a client may have seeded it.
-    seeded = any(key.endswith(_SEEDED_MARK) for event in events for key in event.custom_metadata or ())
-    if ctx.user_content is None or sent != [ctx.user_content] or seeded:
+    seeded = any(map(is_seeded, events))
+    if not sent or seeded or ctx.user_content not in (sent[0], messages[-1].content):
         raise NoTask(f"The request is not the message that the user sent. {_INSTEAD}")
-    return _text_of(ctx.user_content)
+    return _text_of(sent[0])
+
+
+def check_sender(ctx: InvocationContext) -> None:
+    if _called_by_agent_tool(ctx) or _called_over_a2a(ctx):
+        raise NoTask(f"The request came from another agent, which may have read anything. {_INSTEAD}")
+
+
+def messages_sent(ctx: InvocationContext) -> list[Event]:
+    """Return the user's messages in this invocation: its task, then any answers to calls."""
+    events = (event for event in ctx.session.events if event.invocation_id == ctx.invocation_id)
+    # A Workflow records what it hands to a node as a user's event too, but under that node's path.
+    return [
+        event for event in events if event.author == "user" and event.content and not event.node_info.path
+    ]
+
+
+def is_seeded(event: Event) -> bool:
+    return any(key.endswith(_SEEDED_MARK) for key in event.custom_metadata or ())
 
 
 def check_node_input(ctx: InvocationContext, node_input: object) -> None:
@@ -55,8 +74,6 @@ def _called_over_a2a(ctx: InvocationContext) -> bool:
 def _text_of(message: types.Content) -> str:
     texts = []
     for part in message.parts or ():
-        if part.function_response:
-            raise NoTask("This agent is not waiting for an answer to a call. Send the task as text.")
         if part.text is None or part.thought or part.text.startswith(_ATTACHMENT_NOTES):
             raise NoTask(
                 "This agent takes no attachments. Put the file where a tool can read it, "

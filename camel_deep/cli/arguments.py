@@ -1,10 +1,9 @@
 """The commands and their options."""
 
 import argparse
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, NoReturn
 
+from camel_deep.cli import audit, replay, resume, runs, signing
 from camel_deep.cli.exits import UsageError
 
 PRESETS = {
@@ -62,11 +61,9 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
     _add_run(commands)
     _add_init(commands)
-    policy_commands = _add_policy(commands)
-    for name in ("runs", "resume", "replay", "audit", "signing"):
-        if find_spec(f"camel_deep.cli.{name}"):
-            module = import_module(f"camel_deep.cli.{name}")
-            module.add_commands(policy_commands if name == "signing" else commands)
+    signing.add_commands(_add_policy(commands))
+    for module in (runs, resume, replay, audit):
+        module.add_commands(commands)
     return parser
 
 
@@ -87,7 +84,7 @@ def _add_run(commands: "argparse._SubParsersAction[_Parser]") -> None:
     add("--quarantine-model", metavar="M", help="the model that reads untrusted text (default: --model)")
     add("--base-url", metavar="URL", help="the address of your own model server")
     add("--plan", metavar="FILE", help="run this plan, with no planner")
-    add("--state-dir", metavar="DIR", help="where the journal and labels are kept")
+    add("--state-dir", metavar="DIR", help="where the journal is kept (default: CAMEL_DEEP_STATE_DIR)")
     add("--trust-key", metavar="FILE", action="append", help="refuse a policy that this key has not signed")
     add("--json", action="store_true", help="print one object: run, status, output, error, calls")
 

@@ -29,12 +29,12 @@ POLICY = Policy.parse(POLICY_TEXT)
 
 
 class Chat:
-    def __init__(self, agent, **options) -> None:
-        self.runner = InMemoryRunner(agent, app_name="app", **options)
+    def __init__(self, agent, app_name="app", **options) -> None:
+        self.runner = InMemoryRunner(agent, app_name=app_name, **options)
         self.sessions = self.runner.session_service
 
     async def open(self, session="s", user="u", state=None):
-        where = {"app_name": "app", "user_id": user, "session_id": session}
+        where = {"app_name": self.runner.app_name, "user_id": user, "session_id": session}
         found = await self.sessions.get_session(**where)
         return found or await self.sessions.create_session(**where, state=state)
 
@@ -62,3 +62,15 @@ def facts(event: Event) -> dict:
 
 def responses(events: list[Event]) -> list[dict]:
     return [reply.response for event in events for reply in event.get_function_responses()]
+
+
+def question(events: list[Event]) -> types.FunctionCall:
+    """The request for confirmation with which a turn ended."""
+    calls = [call for event in events for call in event.get_function_calls()]
+    assert calls[-1].name == "adk_request_confirmation"
+    return calls[-1]
+
+
+def reply(asked: types.FunctionCall, confirmed=True, **changes) -> types.Part:
+    fields = {"id": asked.id, "name": asked.name, "response": {"confirmed": confirmed}, **changes}
+    return types.Part(function_response=types.FunctionResponse(**fields))

@@ -2,19 +2,16 @@
 
 import json
 import shutil
-import socket
 import subprocess
-import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import httpx
 import pytest
 
+from tests.adk.server import ADK, PATIENCE, adk_web
+
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples/adk_agent"
-ADK = [sys.executable, "-m", "google.adk.cli"]
-PATIENCE = 180
 PLAN = """\
 tickets = open_tickets()
 send_email("ana@example.com", tickets[1].text)
@@ -35,36 +32,25 @@ def agents(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
 
 @pytest.fixture
 def web(agents: Path) -> Iterator[httpx.Client]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    log = agents.parent / "web.log"
-    command = [*ADK, "web", "--host", "127.0.0.1", "--port", str(port), "--no-reload", agents]
-    with log.open("w") as stream:
-        server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stream, stderr=stream, cwd=agents)
-    try:
-        deadline = time.monotonic() + PATIENCE
-        while "Uvicorn running" not in log.read_text():
-            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
-            time.sleep(0.1)
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=PATIENCE, trust_env=False) as client:
-            yield client
-    finally:
-        server.kill()
-        server.wait()
+    with adk_web(agents) as url, httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False) as client:
+        yield client
 
 
-def test_adk_run(agents):
+def test_adk_run_asks_and_goes_on(agents):
+    file = agents / "adk_agent/agent.py"
+    file.write_text(file.read_text().replace("name=", 'interrupt_on={"send_email": True}, name='))
     done = subprocess.run(
         [*ADK, "run", agents / "adk_agent"],
-        input="Forward the second ticket to ana@example.com\nexit\n",
+        input="Forward the second ticket to ana@example.com\nyes\nexit\n",
         capture_output=True,
         text=True,
         timeout=PATIENCE,
         cwd=agents,
     )
     assert done.returncode == 0, done.stderr
-    assert "[help_desk]: Forwarded ticket 102\n" in done.stdout
+    asking, answered = done.stdout.split("[HITL confirm] send_email needs approval")
+    assert "to = 'ana@example.com'" in asking
+    assert "[help_desk]: Forwarded ticket 102\n" in answered
 
 
 def test_adk_web(web):

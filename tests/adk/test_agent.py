@@ -82,10 +82,10 @@ def test_a_denial_is_an_event_and_the_ending(chat, effects):
     assert (facts(events[-1])["status"], effects) == ("denied", [])
 
 
-def test_an_ask_without_a_handler_ends_the_turn(chat, effects):
+def test_an_ask_without_a_handler_pauses_the_turn(chat, effects):
     events = chat('pay(5)\nsend("ana")').say("Go")
     assert responses(events) == [{"status": "needs_approval", "rule": "payments"}]
-    assert "on_ask" in answer(events)
+    assert "needs your approval" in answer(events)
     assert "amount = 5" in answer(events)
     assert (facts(events[-1])["status"], effects) == ("paused", [])
 

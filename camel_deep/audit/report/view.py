@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Mark = Literal["allowed", "approved", "waiting", "refused", "denied", "unknown"]
 MARKS: tuple[Mark, ...] = ("allowed", "approved", "waiting", "refused", "denied", "unknown")
 
+_HOSTED = "A program started it, and only that program can carry it on."
 _ANSWERS = {
     "approve": "Approved",
     "reject": "Refused",
@@ -166,16 +167,15 @@ class RunView:
             return None
         if history.erased:
             return "The run had not ended when it was erased, and cannot go on."
-        hosted = history.start.owner is not None
+        hosted = "cli" not in history.start.context
         if question is None or question.about == "outcome":
-            how = "Its host can call resume_run()." if hosted else f"Next: camel-deep resume {history.run}"
+            how = _HOSTED if hosted else f"Next: camel-deep resume {history.run}"
             return f"The run stopped before its end.\n{how}"
         if question.expires is not None and question.expires <= time.time():
             return f"The request to approve call {question.call} expired at {moment(question.expires)}."
         until = "" if question.expires is None else f", until {moment(question.expires)}"
         how = f"Next: camel-deep approve {history.run}, or camel-deep reject {history.run}"
-        how = "Answer it in the conversation that asked." if hosted else how
-        return f"Call {question.call} waits for approval{until}.\n{how}"
+        return f"Call {question.call} waits for approval{until}.\n{_HOSTED if hosted else how}"
 
 
 def read_run(journal: Journal, run: str) -> RunView:
