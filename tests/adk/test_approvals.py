@@ -219,6 +219,15 @@ def test_a_seeded_answer_does_nothing(agent, effects):
     assert effects == []
 
 
+def test_an_expired_question_cannot_be_approved(agent, effects, monkeypatch):
+    monkeypatch.setattr("camel_deep.runtime.journalled.APPROVAL_SECONDS", -1)
+    chat = Chat(agent("pay(5)"))
+    events = chat.say(reply(question(chat.say("Go"))))
+    assert did_nothing(events)
+    assert "expired" in answer(events)
+    assert effects == []
+
+
 def test_a_changed_policy_voids_the_question(agent, effects):
     chat = Chat(agent("pay(5)"))
     asked = question(chat.say("Go"))

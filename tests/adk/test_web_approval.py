@@ -1,6 +1,5 @@
 """An approval through the real `adk web` page in real Chromium. The planner is scripted."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -89,8 +88,6 @@ def test_approve_after_a_restart_and_then_reject(chromium, folder):
             assert "untrusted, private; from inbox on line 1" in shown
             assert f"body = {hostile!r}" in page.locator("body").inner_text()
             assert effects() == ["planned", "read"]
-            if picture := os.environ.get("ADK_WEB_SCREENSHOT"):
-                page.screenshot(path=picture)
             session = page.url.removeprefix(url)
             page.goto("about:blank")
 
