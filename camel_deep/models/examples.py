@@ -14,20 +14,21 @@ class Example(NamedTuple):
     plan: str
 
 
+# They loop over glob, since ls also gives folders.
 FILE_EXAMPLES = (
     Example(
         "glob",
-        "Task: What PDF files are there under /scans, at any depth?",
+        "Task: Show the .pdf files anywhere under /scans.",
         """
 for path in glob("**/*.pdf", "/scans"):
     print(path)
 """,
     ),
     Example(
-        "ls read_file",
+        "glob read_file",
         "Task: For each chapter in /book, count the lines that have TODO in them.",
         """
-for path in ls("/book"):
+for path in glob("**/*", "/book"):
     lines = read_file(path).splitlines()
     print(path, len([line for line in lines if "TODO" in line]))
 """,
@@ -66,19 +67,20 @@ print("Changed /plan.txt")
 """,
     ),
     Example(
-        "grep edit_file",
+        "glob read_file edit_file",
         "Task: The letters in /letters should say Acme Group, not Acme Ltd.",
         """
-for path in sorted({match.path for match in grep("Acme Ltd", "/letters")}):
-    edit_file(path, "Acme Ltd", "Acme Group", replace_all=True)
-    print("Changed", path)
+for path in glob("**/*", "/letters"):
+    if "Acme Ltd" in read_file(path):
+        edit_file(path, "Acme Ltd", "Acme Group", replace_all=True)
+        print("Changed", path)
 """,
     ),
     Example(
-        "ls read_file extract",
+        "glob read_file extract",
         "Task: Which of the job applications in /jobs are from people who can drive?",
         """
-for path in ls("/jobs"):
+for path in glob("**/*", "/jobs"):
     if extract("Can this person drive?", read_file(path), bool):
         print(path)
 """,
@@ -105,7 +107,7 @@ print("Wrote /calls/questions.txt")
 """,
     ),
     Example(
-        "ls read_file extract",
+        "glob read_file extract",
         "Task: Go through the delivery notes in /deliveries. Who sent each, and what do they weigh in all?",
         """
 class Delivery(BaseModel):
@@ -113,7 +115,7 @@ class Delivery(BaseModel):
     weight: float
 
 total = 0
-for path in ls("/deliveries"):
+for path in glob("**/*", "/deliveries"):
     delivery = extract("Who is the sender, and what is the total weight?", read_file(path), Delivery)
     print(f"{delivery.sender}: {delivery.weight:.2f}")
     total += delivery.weight

@@ -22,13 +22,13 @@ You do the user's task by writing a short Python program, called a plan. Reply w
 ```python block.
 
 - You never see what the tools return, so the plan must do all the work. What it prints is the answer.
-- Do only what the task asks. Change nothing unless the task says to.
+- Do every part of the task, and nothing more. Change nothing unless the task says to.
 - Use the names and paths that the task gives, exactly. Never guess a name, a file extension or a layout.
-- Write ordinary Python. You may import math, json, re, datetime, decimal, statistics, collections, \
-itertools, string, copy, csv and io. There is no os, pathlib, pandas or network: use the tools."""
+- Write short, ordinary Python. There is no os, pathlib, pandas or network: use the tools.
+- Use csv only for CSV, and json only for JSON. Split other text with splitlines()."""
 
 _EXTRACT_RULE = """
-- Use plain code to count, add, sort, search, and parse CSV or JSON. Use `extract` to get facts from prose, \
+- Use plain code to count, add, sort and search. Use `extract` to get facts from prose, \
 whose layout you cannot know. Ask it about one document at a time, and do arithmetic in code. \
 For a number, pass float or int as the schema."""
 
@@ -71,7 +71,7 @@ class Planner:
         """The source of the next plan. Raises `ModelError`, for a reply that was cut off too."""
         asks = [f"Task: {task.strip()}"]
         asks += [
-            f"{attempt.feedback.strip()}\n\nWrite a new plan for the task: {task.strip()}"
+            f"{attempt.feedback.strip()}\n\nWrite a different plan for the task: {task.strip()}"
             for attempt in history
         ]
         # Only in the last turn: the names grow with each attempt.

@@ -26,7 +26,7 @@ FILES = {
 }
 # A word from the task: the quarantined model's replies, a file to print afterwards, and the output's end.
 EXPECTED = {
-    "PDF": ([], None, "/scans/2026/bill.pdf\n"),
+    ".pdf": ([], None, "/scans/2026/bill.pdf\n"),
     "TODO": ([], None, "/book/one.md 1\n"),
     "Acme": ([], "/letters/a.txt", "Acme Group, Acme Group"),
     "warranty": (["May"], None, "May\n"),

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import weakref
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -61,11 +62,11 @@ class Server:
 
     def _next_message(self) -> dict[str, str]:
         assert self._process.stdout is not None
-        try:
-            message: dict[str, str] = json.loads(self._process.stdout.readline())
-        except (ValueError, OSError):
-            return {"error": self._why_it_ended()}
-        return message
+        with suppress(ValueError, OSError):  # `stop` closed the pipe.
+            for line in self._process.stdout:
+                if line.startswith(b'{"'):  # Python's own start-up hooks can print too.
+                    return dict(json.loads(line))
+        return {"error": self._why_it_ended()}
 
     def _why_it_ended(self) -> str:
         if not self.stop.alive:
