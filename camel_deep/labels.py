@@ -50,6 +50,7 @@ class Label:
         "_last_merge",
         "classes",
         "computed",
+        "is_open",
         "more_origins",
         "origins",
         "readers",
@@ -63,6 +64,8 @@ class Label:
     origins: tuple[Origin, ...]
     more_origins: bool
     """Whether origins were left out to keep the label small."""
+    is_open: bool
+    """Whether it restricts nothing: it is trusted, has no class, and anyone may read it."""
     selected: Label
     """What this label adds to a value that it only helped to pick."""
     computed: Label
@@ -120,11 +123,13 @@ def _family(
         label.readers = readers
         label.origins = origins
         label.more_origins = more
+        label.is_open = False
         label.selected = chosen
         label.computed = untrusted
         label._family = family
         label._last_merge = no_merge
     trusted.selected = trusted.computed = trusted
+    trusted.is_open = not classes and readers is None
     return family
 
 

@@ -20,6 +20,7 @@ from camel_deep.plan.library import COPIED_ATTRIBUTES, DOES_BY_NAME, imported
 from camel_deep.plan.machine import Machine
 from camel_deep.plan.scopes import Comprehension, Variable, parameters
 from camel_deep.plan.site import Site
+from camel_deep.plan.values import Does
 
 T = TypeVar("T")
 
@@ -38,6 +39,7 @@ class Aliases:
         self._scope = plan.names.top
         self._procedure: Procedure | None = None
         self._sites: dict[ast.AST, Site] = {}
+        self.procedures: dict[ast.AST, Procedure] = {}
         self._nothing = Effects(solver.ledger)
         self.whole = self._effects = Effects(solver.ledger)
         self.effects: dict[object, Effects] = {}
@@ -49,7 +51,8 @@ class Aliases:
         """Return the one site of `node`."""
         site = self._sites.get(node)
         if site is None:
-            site = self._sites[node] = Site(self.vm, self.plan.source, node, self._nothing)
+            place = node.iter if isinstance(node, ast.comprehension) else node
+            site = self._sites[node] = Site(self.vm, self.plan.source, place, self._nothing)
         return site
 
     def together(self, parts: Iterable[object]) -> Effects:
@@ -162,8 +165,14 @@ class Aliases:
                 key = target.slice.value
             elif isinstance(target.slice, ast.Slice):
                 value = self._iterate(target, value)
+            elif value is not None:
+                self._store_if_sliced(target, container, value)
         store(container, value, key if type(key) is str else None)
         self._write(target, target.value, container, key)
+
+    def _store_if_sliced(self, target: ast.Subscript, container: Flow | None, value: Flow) -> None:
+        self._runs(target)
+        self.solver.slices.watch(lambda _: store(container, self._iterate(target, value)))
 
     # Expressions
 
@@ -231,7 +240,10 @@ class Aliases:
             store(container, index)
 
         each_place(container, lambda place: place.fills.watch(fill))
-        return self.solver.load(container, _literal_key(node.slice))
+        element = self.solver.load(container, _literal_key(node.slice))
+        if element is not None and not isinstance(node.slice, ast.Constant):
+            self.solver.slices.watch(lambda _: element.add(self._new(node, self.solver.load(container))))
+        return element
 
     def _binary(self, node: ast.BinOp) -> Flow | None:
         operands = self.solver.union(self._value(node.left), self._value(node.right))
@@ -336,7 +348,9 @@ class Aliases:
         leftovers = self._new(node) if signature.vararg or signature.kwarg else None
         for arg in filter(None, (signature.vararg, signature.kwarg)):
             flows.pop(arg.arg, Flow(self.solver)).add(leftovers)
-        procedure = Procedure(positional, flows, leftovers, Flow(self.solver), Effects(self.solver.ledger))
+        procedure = self.procedures[node] = Procedure(
+            node, positional, flows, leftovers, Flow(self.solver), Effects(self.solver.ledger)
+        )
         outer = self._scope, self._effects, self._procedure
         self._scope, self._effects, self._procedure = (
             self.plan.names.scopes[node],
@@ -429,6 +443,12 @@ class Aliases:
             self._define(node, None)
         self._block(node.body)
 
+    def _raise(self, node: ast.Raise) -> None:
+        self._value(node.exc)
+        self._value(node.cause)
+        # It calls the exception's class, if it is given no instance.
+        self.site(node).does = Does.NOTHING
+
     def _with(self, node: ast.With) -> None:
         for item in node.items:
             stream = self._value(item.context_expr)
@@ -489,6 +509,7 @@ _VISITORS: dict[type, Any] = {
     ast.For: Aliases._for,
     ast.Return: Aliases._return,
     ast.Try: Aliases._try,
+    ast.Raise: Aliases._raise,
     ast.With: Aliases._with,
     ast.ClassDef: Aliases._class,
     **dict.fromkeys((ast.Import, ast.ImportFrom), Aliases._import),

@@ -36,6 +36,7 @@ def summarise(predefined: Any) -> Summary | None:
 class Procedure:
     """A `def` or `lambda`."""
 
+    definition: object
     positional: list[str]
     parameters: dict[str, Flow]
     leftovers: Place | None
@@ -67,10 +68,10 @@ class Call:
         self.result = Flow(solver)
         self.callee = Flow(solver)
         self.callee.watch(self._link)
-        site.runs = Effects(solver.ledger)
         self._other_writes = Effects(solver.ledger)
+        site.runs = Effects(solver.ledger, self._other_writes)
         site.writes = Effects(solver.ledger, self._other_writes)
-        effects.parts += (site.runs, self._other_writes)
+        effects.parts.append(site.runs)
         self._layers: list[Place] = []
         self._callback: Call | None = None
 
@@ -80,13 +81,14 @@ class Call:
         elif type(thing) is Summary:
             self.link_library(thing.does, Argument(thing.receiver, self._other_writes.parts.append))
 
-    def _change(self, argument: Argument) -> None:
+    def _change(self, argument: Argument) -> Effects:
         regions = Effects(self.solver.ledger)
         writes(argument.flow, regions)
-        self.site.writes.parts.append(regions)
         argument.changed(regions)
+        return regions
 
     def _link_procedure(self, procedure: Procedure) -> None:
+        self.site.callees = {*self.site.callees, procedure.definition}
         self.result.take(procedure.returns)
         self.site.runs.calls.append(procedure.effects)
         unmatched = set(procedure.changed_parameters)
@@ -100,7 +102,9 @@ class Call:
                 procedure.parameters[name].take(argument.flow)
                 if name in unmatched and (isinstance(key, int) or procedure.leftovers is None):
                     unmatched.remove(name)
-                    self._change(argument)
+                    # With a reference that data picked, the callee labels all that its parameter may be.
+                    regions = self._change(argument._replace(flow=procedure.parameters[name]))
+                    self.site.changed_arguments = [*self.site.changed_arguments, (key, regions)]
         for parameter in procedure.parameters.values():
             parameter.take(self.loose)
         if procedure.leftovers is not None:
@@ -111,6 +115,9 @@ class Call:
     def link_library(self, does: int, receiver: Argument) -> None:
         """Link a function that does what `does` says, and may call or advance whatever it is given."""
         solver, site = self.solver, self.site
+        site.does = (site.does or 0) | does
+        if does & Does.SLICES:
+            solver.slices.add(True)
         given = solver.union(self.loose, *(argument.flow for argument in self.arguments.values()))
         everything = solver.union(given, receiver.flow)
         inside = solver.inside(everything)
@@ -132,7 +139,7 @@ class Call:
             )
         if does & Does.MUTATES:
             store(receiver.flow, solver.union(kept, solver.inside(given) if does & Does.HOLDS else None))
-            self._change(receiver)
+            site.writes.parts.append(self._change(receiver))
             if not does & (Does.HOLDS | Does.CALLS):
                 return
         self._make(does, solver.union(kept, inside if does & Does.HOLDS else None))
@@ -151,7 +158,7 @@ class Call:
             layers[:] = self.solver.layers(layers[0])
         for place in layers if layered else layers[:1]:
             place.anywhere.take(held)
-            if does & Does.NESTS or not layered:
+            if does & Does.NESTS:
                 place.anywhere.add(layers[0])
         if does & Does.DEFERS:
             layers[0].defer(site.runs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from camel_deep.labels import CLEAN, Label, join
-from camel_deep.plan.heap import Cell, Dict, Frame, Mutable, Record, Region, picked
+from camel_deep.plan.heap import Cell, Dict, Frame, Mutable, Record, Region, Value, picked
 from camel_deep.plan.meter import Meter
 
 WHOLE = object()
@@ -73,13 +73,9 @@ class Effects:
         for region in regions:
             region.taint(label.computed)
         for variable, key, fallback, _ in named:
-            target, reference = variable.value if isinstance(variable, Cell) else frame[variable]
-            if reference is not CLEAN:
-                fallback.taint(frame, label)
-            elif key is not WHOLE and isinstance(target, Dict | Record):
-                target.taint_entry(key, label)
-            elif isinstance(target, Mutable):
-                target.label = join(target.label, label.computed)
+            taint_object(
+                variable.value if isinstance(variable, Cell) else frame[variable], fallback, label, key
+            )
 
     def flatten(self) -> _Flat:
         """Collect the targets of all parts and calls."""
@@ -125,3 +121,14 @@ class Effects:
     def regions(self) -> frozenset[Region]:
         """Return the regions among these effects."""
         return (self.flat or self.flatten()).regions
+
+
+def taint_object(value: Value, regions: Effects, label: Label, key: Any = WHOLE) -> None:
+    """Label one object or entry. If data picked the object, label all in `regions` that it could be."""
+    target, reference = value
+    if not reference.is_open:
+        regions.taint([], label)
+    elif key is not WHOLE and isinstance(target, Dict | Record):
+        target.taint_entry(key, label)
+    elif isinstance(target, Mutable):
+        target.label = join(target.label, label.computed)

@@ -320,6 +320,9 @@ def make_dict(site: Site, pairs: list[tuple[Value | None, Value]], shape: Label 
             mappings.insert(site, made, key, value)
         else:
             mappings.build(site, made, _mapping(site, value), {})
+            if len(pairs) > 1:
+                # This grows a dict, which is computing.
+                site.vm.depend(site.vm.local.computed)
     return mappings.finish(site, made)
 
 

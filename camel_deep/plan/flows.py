@@ -119,6 +119,8 @@ class Solver:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.changed: deque[Flow | tuple[Watcher, tuple[Any, ...]]] = deque()
+        self.slices = Flow(self)
+        """Holds something once a plan can make a slice with `slice(...)`."""
 
     def solve(self) -> None:
         """Finish all pending work, within the limits of time and memory."""

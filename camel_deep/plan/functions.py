@@ -8,7 +8,7 @@ from typing import Any
 
 from camel_deep.labels import CLEAN, Label, join
 from camel_deep.plan.expressions import Expressions, make_dict, make_set
-from camel_deep.plan.heap import NONE, Dict, Frame, List, Value, picked
+from camel_deep.plan.heap import NONE, Dict, Frame, List, Mutable, Value, picked
 from camel_deep.plan.library import operators
 from camel_deep.plan.library.attributes import set_attribute
 from camel_deep.plan.library.subscripts import set_item, store_known
@@ -118,6 +118,8 @@ class Functions(Expressions):
         outer, self.scope = self.scope, self.plan.names.scopes[node]
         body, new_frame = compile_body(), frame_maker(self.scope)
         self.scope = outer
+        # The caller answers for these by name, which holds only while their labels stay the caller's.
+        changed = [signature.names.index(name) for name in self.aliases.procedures[node].changed_parameters]
 
         def define(parent: Frame) -> Value:
             values = {key: default(parent) for key, default in defaults.items()}
@@ -126,7 +128,11 @@ class Functions(Expressions):
                 if kwargs or len(args) != signature.simple_count:
                     args = signature.bind(args, kwargs, values, vm.local)
                 # Like any assignment, so that recursion cannot spell out a trusted value.
-                frame = new_frame(parent, within(args, vm.pc))
+                values_given, args = args, within(args, vm.pc)
+                for position in changed:
+                    if isinstance(values_given[position][0], Mutable):
+                        args[position] = values_given[position]
+                frame = new_frame(parent, args)
                 saved = vm.enter()
                 vm.depth += 1
                 try:
@@ -138,7 +144,7 @@ class Functions(Expressions):
                     vm.depth -= 1
                     vm.leave(saved)
 
-            return Function(name, invoke), CLEAN
+            return Function(name, node, invoke), CLEAN
 
         return define
 
@@ -176,7 +182,6 @@ class Functions(Expressions):
     def _clause(self, node: Comprehension, index: int, make: Eval, inner: Clause | None) -> Clause:
         clause = node.generators[index]
         site, vm, steps = self.site(clause), self.vm, self.plan.steps[node] - 1
-        site.node = clause.iter
         iterable = self.expression(clause.iter) if index else self.expression(None)
         store, test = self.target(clause.target), self._condition(clause)
         effects = self.aliases.effects[node, "inside"]
@@ -218,7 +223,10 @@ class Functions(Expressions):
                         if not outcome:
                             continue
                     if inner is None:
-                        add(make(frame))
+                        made = make(frame)
+                        add(made)
+                        if pc is not None and _is_a_new_choice(made, item):
+                            collected.shape = join(collected.shape, label.computed)
                     else:
                         inner(frame, collected, None)
                     if pc is not None:
@@ -268,6 +276,7 @@ class Functions(Expressions):
         new_frame, make = frame_maker(self.scope), self.expression(node.elt)
         clauses = [(self.target(clause.target), self._condition(clause)) for clause in node.generators]
         inner = [self.expression(clause.iter) for clause in node.generators[1:]]
+        iterate = [self.site(clause).iterate for clause in node.generators]
         self.scope = outer
 
         def generate(frame: Frame, source: Iterator[Value], index: int) -> Iterator[Value]:
@@ -279,16 +288,24 @@ class Functions(Expressions):
                 if test is not None and not site.is_true(test(frame)):
                     continue
                 if index < len(inner):
-                    yield from generate(frame, site.iterate(inner[index](frame)), index + 1)
+                    yield from generate(frame, iterate[index + 1](inner[index](frame)), index + 1)
                     continue
                 if index:
                     vm.depend(vm.local.computed)
-                yield make(frame)
+                made = make(frame)
+                if test is not None and _is_a_new_choice(made, item):
+                    vm.depend(vm.local.computed)
+                yield made
 
         def start(_: Site, frame: Frame, source: Value) -> Value:
-            return site.new_iterator("generator", _guard(site, generate(frame, site.iterate(source), 0)))
+            return site.new_iterator("generator", _guard(site, generate(frame, iterate[0](source), 0)))
 
         return lambda frame: site.evaluate(start, new_frame(frame, []), first(frame))
+
+
+def _is_a_new_choice(made: Any, item: Value) -> bool:
+    """Say whether data picked an element that a filter also let through. Both together could spell a list."""
+    return type(made[1]) is Label and made[1].trust > item[1].trust
 
 
 def _guard(site: Site, source: Iterator[Value]) -> Iterator[Value]:

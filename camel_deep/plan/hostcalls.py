@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from inspect import Parameter
 from time import monotonic
 
-from camel_deep.labels import CLEAN, Origin, Part, join
+from camel_deep.labels import Origin, Part, join
 from camel_deep.plan.heap import Value
 from camel_deep.plan.host import Halt, HostCall, HostError, HostFunction
 from camel_deep.plan.lift import Importer
@@ -77,13 +77,12 @@ def _arguments(
         else:
             given[name] = (value, spread) if kind is Parameter.VAR_POSITIONAL else value
     arguments = {}
-    exporter = None
+    exporter = Exporter(site)
     for name, (value, label) in given.items():
         if type(value) not in SCALARS or type(value) is range:
-            exporter = exporter or Exporter(site)
-            exporter.label = CLEAN
-            (value,) = exporter.each(((value, label),))
-            label = exporter.label
+            value, label = exporter.export((value, label))
+        elif not site.runs.idle:
+            site.runs.taint([], label)
         site.vm.risk(label)
         arguments[name] = Part(value, label)
     return arguments

@@ -264,6 +264,14 @@ class Exporter(Flattener):
 
     __slots__ = ()
 
+    def export(self, value: Value) -> Value:
+        """Return a copy, with the label of the whole."""
+        self.label = CLEAN
+        (plain,) = self.each((value,))
+        # In another run, any labelled part may be an iterator that this uses up.
+        self.site.runs.taint([], self.label)
+        return plain, self.label
+
     def _cycle(self, unfinished: Any) -> Any:
         raise self.site.vm.too_nested()
 
@@ -318,7 +326,7 @@ class Exporter(Flattener):
             return self._refuse(Inert(value, describe(value)))
         # Which iterator is used up depends on all that led to it.
         self.site.vm.depend(self.label.selected)
-        items = list(value)
+        items = list(self.site.iterate((value, CLEAN)))
         self._note(self.site.vm.local)
         return self.each(items, depth)
 

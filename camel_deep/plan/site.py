@@ -8,22 +8,22 @@ handle them to be more precise.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator
-from enum import EnumType
+from collections.abc import Callable, Collection, Iterable, Iterator
+from enum import Enum, EnumType
 from itertools import repeat
 from time import monotonic
 from typing import Any, TypeVar
 
-from camel_deep.labels import CLEAN, Label, join
+from camel_deep.labels import CLEAN, Label, join, join_all
 from camel_deep.plan.diagnostics import Source
-from camel_deep.plan.effects import Effects
+from camel_deep.plan.effects import Effects, taint_object
 from camel_deep.plan.heap import Dict, Frame, Home, Keyed, List, Mutable, Record, Set, Value
 from camel_deep.plan.host import Halt
 from camel_deep.plan.lift import Lifter, lift_key
 from camel_deep.plan.machine import Machine, PlanError
 from camel_deep.plan.meter import Fatal
 from camel_deep.plan.plain import SCALARS, SMALL, WORD, Flattener
-from camel_deep.plan.values import Bound, Builtin, Function, Iter, Module, Row, View
+from camel_deep.plan.values import Bound, Builtin, Does, Function, Iter, Module, Row, View
 
 T = TypeVar("T")
 
@@ -68,9 +68,20 @@ def type_name(value: Any) -> str:
 
 
 class Site:
-    """See the module. The alias analysis fills in `runs`, `writes`, `callback` and the home."""
+    """See the module. The alias analysis fills in what is foreseen here, and all else stops the run."""
 
-    __slots__ = ("_home", "callback", "node", "runs", "source", "vm", "writes")
+    __slots__ = (
+        "_home",
+        "callback",
+        "callees",
+        "changed_arguments",
+        "does",
+        "node",
+        "runs",
+        "source",
+        "vm",
+        "writes",
+    )
 
     def __init__(self, vm: Machine, source: Source, node: ast.AST, nothing: Effects) -> None:
         self.vm = vm
@@ -82,6 +93,12 @@ class Site:
         """What this operation itself might change."""
         self.callback: Site | None = None
         """Where a function that was passed as an argument is called from."""
+        self.callees: Collection[object] = ()
+        """The definitions of the plan's functions that may be called here."""
+        self.does: int | None = None
+        """All that a library function called here may do, if one may be."""
+        self.changed_arguments: Collection[tuple[int | str, Effects]] = ()
+        """The arguments that a callee may change, with the regions that they are in."""
         self._home: Home | None = None
 
     @property
@@ -205,6 +222,7 @@ class Site:
         if isinstance(value, List):
             return self.watch(value, label, iter(value.items))
         if isinstance(value, Iter):
+            self.check_advance(value)
             return value if label is CLEAN else self.watch(None, label, value)
         if isinstance(value, tuple) and not isinstance(type(value), EnumType):
             return self.watch(None, label, iter(value))
@@ -217,8 +235,20 @@ class Site:
         if isinstance(value, Dict | Set):
             return self.entries(value, label, "keys", iter(value.items))
         if isinstance(value, Record) and hasattr(value.kind, "model_fields"):
+            self._check_pairs(value)
             return self.entries(value, label, "items", iter(value.items))
         raise TypeError(f"'{type_name(value)}' object is not iterable")
+
+    def _check_pairs(self, record: Record) -> None:
+        """The alias analysis takes a record's elements for its fields, and not for pairs that hold them."""
+        self.vm.risk(join_all([record.shape(), *(record.get(name)[1] for name in record.items)]))
+        holds = self.does is not None and self.does & Does.HOLDS
+        if not holds and not all(
+            type(item) in SCALARS or isinstance(item, Enum) for item in record.items.values()
+        ):
+            raise TypeError(
+                "a plan cannot loop over a record that holds containers: use dict(record).items()"
+            )
 
     def entries(self, source: Keyed, label: Label, part: str, keys: Iterator[Any]) -> Iterator[Value]:
         """Iterate over the `keys`, `values` or `items` of a dict or set."""
@@ -300,6 +330,11 @@ class Site:
         if target.mark.region not in self.writes.regions():
             raise self.unforeseen()
 
+    def check_advance(self, iterator: Iter) -> None:
+        """Stop unless skipping this operation would have labelled `iterator` too."""
+        if iterator.mark.region not in self.runs.regions():
+            raise self.unforeseen()
+
     def unforeseen(self) -> Halt:
         """Describe a gap in the alias analysis. Going on could leak, so the run stops."""
         return Fatal(
@@ -310,23 +345,40 @@ class Site:
 def _dispatch(site: Site, callee: Value, args: list[Value], kwargs: dict[str, Value], spread: Label) -> Value:
     function, label = callee
     if label is not CLEAN or spread is not CLEAN:
+        site.aim(label)
         chooser = join(label.selected, spread)
-        site.aim(chooser)
+        for key, regions in site.changed_arguments:
+            taint_object(args[key] if isinstance(key, int) else kwargs[key], regions, chooser)
         site.vm.depend(chooser)
-    if type(function) is Builtin:
-        return function.run(site, *args, **kwargs)
-    if type(function) is Bound:
-        return function.method.run(site, function.receiver, *args, **kwargs)
     if type(function) is Function:
+        if function.definition not in site.callees:
+            raise site.unforeseen()
         return function.invoke(args, kwargs)
-    if isinstance(function, type):
-        if function in CONSTRUCTORS:
-            return CONSTRUCTORS[function].run(site, *args, **kwargs)
-        for base, constructor in OWN_CONSTRUCTORS:
-            if issubclass(function, base) and (function in site.vm.own_classes):
-                return constructor.run(site, callee, *args, **kwargs)
-        raise TypeError(f"a plan cannot make a '{function.__name__}'")
-    raise TypeError(f"'{type_name(function)}' object is not callable")
+    inherited = CLEAN
+    if type(function) is Bound:
+        function, args = function.method, [function.receiver, *args]
+    elif type(function) is not Builtin:
+        if function_of_own_class := _own_constructor(site, function):
+            # An instance can show its class's defaults and names.
+            function, args, inherited = function_of_own_class, [callee, *args], label
+        else:
+            function = CONSTRUCTORS[function]
+    if site.does is None or function.does & ~site.does:
+        raise site.unforeseen()
+    result: Value = function.run(site, *args, **kwargs)
+    return result if inherited is CLEAN else (result[0], join(result[1], inherited))
+
+
+def _own_constructor(site: Site, kind: Any) -> Builtin | None:
+    """Return what calling a class of the plan's does, or None for one of the library's."""
+    if not isinstance(kind, type):
+        raise TypeError(f"'{type_name(kind)}' object is not callable")
+    if kind in CONSTRUCTORS:
+        return None
+    for base, constructor in OWN_CONSTRUCTORS:
+        if issubclass(kind, base) and kind in site.vm.own_classes:
+            return constructor
+    raise TypeError(f"a plan cannot make a '{kind.__name__}'")
 
 
 def within(items: Iterable[Value], label: Label) -> list[Value]:

@@ -183,7 +183,7 @@ class Statements(Functions):
 
 def _export(site: Site, value: Value) -> Value:
     exporter, vm = AnswerExporter(site), site.vm
-    (plain,) = exporter.each((value,))
+    plain, _ = exporter.export(value)
     vm.risk(exporter.label)
     # The size is an upper bound. Only a large answer is worth measuring.
     if exporter.size > vm.limits.output_bytes // 2:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import threading
 import types
 import typing
 from collections import abc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum
 from typing import Any
 
 _MOST_CHARACTERS = 20_000
 _MOST_ARGUMENTS = 2_000
+_CACHES = threading.RLock()
 _ALIASES = (types.GenericAlias, types.UnionType)
 
 GENERICS: dict[str, Any] = {
@@ -46,6 +50,15 @@ def require_type(value: Any) -> Any:
     raise TypeError(f"expected a type such as str or list[int], not a {type(value).__name__}")
 
 
+@contextmanager
+def uncached() -> Iterator[None]:
+    """Empty `typing`'s caches, which would show which of two equal types was written first."""
+    with _CACHES:
+        for clear in typing._cleanups:  # type: ignore[attr-defined]
+            clear()
+        yield
+
+
 def parameterize(generic: Any, index: Any) -> Any:
     """Return `generic[index]`."""
     arguments = index if isinstance(index, tuple) else (index,)
@@ -62,12 +75,14 @@ def parameterize(generic: Any, index: Any) -> Any:
                 require_type(item)
     else:
         raise TypeError(f"type {generic!r} is not subscriptable")
-    return _bounded(generic[index])
+    with uncached():
+        return _bounded(generic[index])
 
 
 def union(left: Any, right: Any) -> Any:
     """Return `left | right`."""
-    return _bounded(require_type(left) | require_type(right))
+    with uncached():
+        return _bounded(require_type(left) | require_type(right))
 
 
 def _bounded(form: Any) -> Any:

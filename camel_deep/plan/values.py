@@ -43,6 +43,8 @@ class Does:
     """All that it makes, at any depth, is in one region."""
     DEEP = 2048
     """Its result is new and nested, and worth telling apart by depth."""
+    SLICES = 4096
+    """It makes a slice, so that any index might be one."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -69,6 +71,7 @@ class Function:
     """A function that a plan defined."""
 
     name: str
+    definition: object
     invoke: Callable[[list[Value], dict[str, Value]], Value]
 
 

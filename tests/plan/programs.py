@@ -37,6 +37,8 @@ OPTIONAL = {
     "    return up\nbump = counter()",
     "add": "def add(target, n):\n    target.append(n)\n    return n",
     "fresh": "def fresh():\n    return []",
+    "twin": "twin, mate = [[n] for n in (1, 2)]",
+    "trim": "def trim(target, n):\n    if len(target) > n:\n        target.pop()\n    return n",
     "itertools": "import itertools",
     "copy": "import copy",
     "json": "import json",
@@ -46,6 +48,8 @@ SHOWN = {
     **{name: name for name in ("i", "j", "a", "b", "xs", "ys", "zs", "d", "e", "rows", "table", "seen")},
     **{name: f"len({name})" for name in ("xs ", "ys ", "zs ", "d ", "e ")},
     "v": "v",
+    "twin": "twin",
+    "twin ": "mate",
     "d  ": 'd.get("a")',
     "d   ": 'd.get("c")',
     "rows ": "rows[0] if rows else 0",
@@ -90,7 +94,7 @@ RULES = {
             ¦ (<str> if <cond> else <str>) ¦ "%d" % (<int>,) ¦ "{}".format(<list>)[:6] ¦ "".join(map(str, <iterable>))
             ¦ next(iter(<dict>), "a") ¦ json.dumps(<dict>) ¦ re.sub("[ae]", lambda m: str(<int>), <str>) ¦ {"yes": "7"}.get(s, "a")""",
         "list": """xs ¦ <lvar> ¦ <lvar> ¦ <lvar> ¦ <lvar> ¦ <lvar> ¦ [] ¦ [<int>] ¦ [<int>, <int>] ¦ (<list> if <cond> else <list>) ¦ rows[<index>]
-            ¦ table[<key>] ¦ table.get(<key>, <list>) ¦ table.setdefault(<key>, <list>) ¦ groups[<key>] ¦ rec.tags ¦ (<list> or <list>)
+            ¦ table[<key>] ¦ table.get(<key>, <list>) ¦ table.setdefault(<key>, <list>) ¦ groups[<key>] ¦ rec.tags ¦ twin ¦ (<list> or <list>)
             ¦ list(<iterable>) ¦ sorted(<iterable>) ¦ sorted(<iterable>, key=<fn>) ¦ <list>[:<int>] ¦ (<list> + <list>) ¦ <list>.copy()
             ¦ [<item> for n in <iterable>] ¦ [<item> for n in <iterable> if <test>] ¦ [n for row in <nest> for n in row] ¦ fresh()
             ¦ [*<iterable>, <int>] ¦ max(<nest>, key=len) ¦ next(iter(<nest>), []) ¦ copy.deepcopy(<nest>)[0] ¦ <nest>[<index>]
@@ -129,7 +133,9 @@ RULES = {
             ¦ next(<iterator>, 0) ¦ fn = <fn> ¦ push = <list>.append ¦ push(<int>) ¦ view = <dict>.values() ¦ rec.n = <int> ¦ rec.tags = <list>
             ¦ rec = Rec(n=<int>, tags=<list>) ¦ groups[<key>] ¦ tally[<key>] += 1 ¦ tally.update([<key>]) ¦ queue.append(<int>)
             ¦ buffer.write(<str>) ¦ <cond> and <list>.append(1) ¦ <cond> or sink(2) ¦ <int> ¦ <call> ¦ print(<any>) ¦ <lvar> *= <small>
-            ¦ list(map(<list>.append, [1] * len(<list>))) ¦ (<list>.append if <cond> else push)(1) ¦ v = <int> + v ¦ add(<lvar>, 1)""",
+            ¦ list(map(<list>.append, [1] * len(<list>))) ¦ (<list>.append if <cond> else push)(1) ¦ v = <int> + v ¦ add(<lvar>, 1)
+            ¦ add(twin, <int>) ¦ trim(twin, <int>) ¦ trim(<list>, <int>) ¦ twin.append(*[<int>]) ¦ (add if <cond> else trim)(<lvar>, 0)
+            ¦ <list>[slice(0, 1)] = <iterable> ¦ rec = Rec(n=1, tags=list(<iterable>))""",
         "risky": """<simple> ¦ raise <error> ¦ assert <cond> ¦ assert <cond>, <int> ¦ {"yes": 1}[s] ¦ int(<str>) ¦ w = <int> ¦ j = w
             ¦ del w ¦ 1 // (len(s) - 2) ¦ i, j = <iterable> ¦ <any> + 1 ¦ (<int> if <cond> else None).real ¦ check(<int>)""",
     }.items()

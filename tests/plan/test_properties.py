@@ -84,3 +84,49 @@ def test_a_plan_does_what_cpython_does(program):
     trace = check_fidelity(program)
     assume(trace is not None)
     event("raised" if trace.error else "ended")
+
+
+TRICKY = {
+    "a tool that uses up an iterator or gets a number": """
+it = iter([1, 2])
+echo(it if c else 0)
+sink(list(it))""",
+    "the cache of patterns": """
+p = re.compile("a")
+if c:
+    [re.compile(str(i)) for i in range(20)]
+sink(p is re.compile("a"))""",
+    "the cache of types": """
+if c:
+    List[Union[bytes, float]]
+sink(str(List[Union[float, bytes]]))""",
+    "the identity of types": """
+t = List[int]
+if c:
+    [List[Literal[i]] for i in range(200)]
+sink(t is List[int])""",
+    "an iterator as a default": """
+it = iter([1])
+if c:
+    class Box(BaseModel):
+        xs: list = it
+sink(list(it))""",
+    "a chosen callee in a branch": """
+def mark(xs):
+    xs.append(1)
+a, b = [[] for _ in "ab"]
+if c:
+    (mark if other() else len)(a)
+sink(b)""",
+}
+
+
+@pytest.mark.parametrize("name", TRICKY)
+def test_nothing_shows_in(name):
+    check_noninterference(f"c = secret() == 'yes'\n{TRICKY[name]}\n")
+
+
+@pytest.mark.parametrize("lost", ["list | list", "statistics.mode([list])"])
+def test_a_call_that_the_analysis_missed_stops_the_run(lost):
+    trace = run(f"it = iter([1])\nk = {lost}\nk(it)\nsink(1)")
+    assert ("cannot track" in trace.message, trace.sunk) == (True, [])

@@ -24,8 +24,8 @@ from camel_deep.plan.library.weights import WEIGHTS, weigh_schema
 from camel_deep.plan.lift import row_class
 from camel_deep.plan.plain import SCALARS, Exporter
 from camel_deep.plan.site import CONSTRUCTORS, OWN_CONSTRUCTORS, Site, within
-from camel_deep.plan.typeforms import GENERICS, require_type
-from camel_deep.plan.values import Does, Row
+from camel_deep.plan.typeforms import GENERICS, require_type, uncached
+from camel_deep.plan.values import Does, Inert, Row
 
 _ENUMS = (Enum, IntEnum, StrEnum)
 _CLASS_STEPS = 200
@@ -72,6 +72,9 @@ class _Declared(Exporter):
     """Copies the parts of a class statement, which may also hold `Field(...)` and `auto()`."""
 
     __slots__ = ()
+
+    def _active(self, value: Any, depth: int) -> Any:
+        return super()._refuse(Inert(value, ""))
 
     def _refuse(self, value: Any) -> Any:
         return (
@@ -143,7 +146,7 @@ def _schema(site: Site, name: str, parents: tuple[Any, ...], lines: list[Member]
         _check_classes(site, annotation)
         fields[line.name] = annotation, ... if line.value is None else _declared(site, line.value)
     weight = weigh_schema(site, parents, fields.values())
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), uncached():
         warnings.simplefilter("ignore")  # A field called `json` or `copy` is fine here.
         made = pydantic.create_model(name, __base__=parents, __module__="__main__", __doc__=doc, **fields)
     WEIGHTS[made] = weight
@@ -222,7 +225,7 @@ for _base in _ENUMS:
 
 
 def _enum_member(site: Site, kind: Value, value: Value, /) -> Value:
-    return kind[0](site.plain(value)), kind[1]
+    return kind[0](site.plain(value)), CLEAN
 
 
 def _row_class(site: Site, name: Any, fields: list[Any], defaults: list[Value]) -> Any:
@@ -260,7 +263,7 @@ def _new_row(site: Site, kind: Value, /, *args: Value, **named: Value) -> Value:
     given = dict(zip(kind[0]._fields, args, strict=False))
     if len(given) < len(args) or not given.keys().isdisjoint(named):
         raise TypeError(f"{kind[0].__name__}() got too many values")
-    defaults = {name: (item, kind[1]) for name, item in kind[0]._field_defaults.items()}
+    defaults = {name: (item, CLEAN) for name, item in kind[0]._field_defaults.items()}
     return _row(kind[0], defaults | given | named), CLEAN
 
 
@@ -281,4 +284,4 @@ def _asdict(site: Site, self: Value, /) -> Value:
 
 
 OWN_CONSTRUCTORS.append((Enum, entry("Enum", _enum_member)))
-OWN_CONSTRUCTORS.append((tuple, entry("namedtuple", _new_row)))
+OWN_CONSTRUCTORS.append((tuple, entry("namedtuple", _new_row, Does.HOLDS | Does.KEEPS)))

@@ -75,6 +75,7 @@ def _use(site: Site, file: Value, action: str = "") -> io.StringIO:
     stream = site.look(file)
     if not isinstance(stream, Stream):
         raise TypeError(f"expected an open file, not a {type_name(stream)}")
+    site.check_advance(stream)
     site.vm.depend(stream.shape())
     stream.label = join(stream.label, site.vm.pc.computed)
     return _allowed(stream, action).buffer
@@ -185,6 +186,7 @@ def _seek(site: Site, self: Value, position: Value, /) -> Value:
 
 @method(Stream, "close")
 def _close(site: Site, self: Value, /) -> Value:
+    site.check_advance(self[0])
     self[0].label = join(self[0].label, site.vm.pc.computed)
     self[0].closed = True
     return NONE

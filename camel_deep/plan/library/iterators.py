@@ -37,6 +37,7 @@ def _iter(site: Site, source: Value, sentinel: Value | None = None, /) -> Value:
 
     def calls(stop: Value) -> Iterator[Value]:
         while operator.ne(*site.plain_each((item := site.invoke(source), stop))):
+            site.vm.depend(site.vm.local.computed)
             yield item
 
     return site.new_iterator("callable_iterator", calls(sentinel))
@@ -46,6 +47,7 @@ def _iter(site: Site, source: Value, sentinel: Value | None = None, /) -> Value:
 def _next(site: Site, iterator: Value, default: Value | None = None, /) -> Value:
     if not isinstance(site.look(iterator), Iter):
         raise TypeError(f"'{type_name(iterator[0])}' object is not an iterator")
+    site.check_advance(iterator[0])
     item = next(iterator[0], None)
     if item is not None:
         return item[0], join(item[1], iterator[1])

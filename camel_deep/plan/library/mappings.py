@@ -247,7 +247,7 @@ def _counting(name: str, sign: int) -> None:
 
 _counting("update", 1)
 _counting("subtract", -1)
-method(Counter, "most_common")(native(Counter.most_common))
+method(Counter, "most_common", Does.NESTS)(native(Counter.most_common))
 
 
 @method(Counter, "total")

@@ -23,13 +23,14 @@ from camel_deep.plan.library.table import (
 )
 from camel_deep.plan.machine import Machine
 from camel_deep.plan.site import Site
+from camel_deep.plan.values import Does
 
 for _kind in (int, float, complex, range):
     constructor(_kind)(native(_kind))
 native_functions(builtins, "abs divmod bin oct hex")
 
 
-@constructor(slice)
+@constructor(slice, Does.SLICES)
 def _slice(site: Site, /, *bounds: Value) -> Value:
     return site.computed(slice(*site.plain_each(bounds)))
 
@@ -134,7 +135,9 @@ def _statistic(name: str) -> None:
         vm.spend(2 * sum(map(len, samples)))
         _sample_cost(vm, name, [number for sample in samples for number in sample], parts)
 
-    function(f"statistics.{name}")(native(getattr(statistics, name), cost, iterates=True))
+    function(f"statistics.{name}", Does.NESTS if name in _ORDINAL else Does.NOTHING)(
+        native(getattr(statistics, name), cost, iterates=True)
+    )
 
 
 def _sample_cost(vm: Machine, name: str, sample: list[Any], parts: int) -> None:

@@ -15,6 +15,7 @@ from camel_deep.labels import CLEAN
 from camel_deep.plan import typeforms
 from camel_deep.plan.heap import Deque, Dict, List, Record, Set, Value
 from camel_deep.plan.library import formatting, mappings, sequences, sets
+from camel_deep.plan.library.patterns import Pattern
 from camel_deep.plan.machine import Machine
 from camel_deep.plan.plain import SCALARS, width
 from camel_deep.plan.site import Site, type_name, type_of
@@ -181,6 +182,9 @@ def in_place(site: Site, op: Operator, left: Value, right: Value) -> Value:
     elif isinstance(a, Dict) and op is ast.BitOr:
         mappings.update(site, left, right)
     else:
+        if isinstance(a, Set) and a.kind is set and op in _SET_ALGEBRA:
+            # The other operand's type decided that this set stays as it is.
+            site.mutate(a)
         return binary(site, op, left, right)
     return left
 
@@ -198,6 +202,13 @@ def compare(site: Site, op: Operator, left: Value, right: Value) -> Value:
     if op in (ast.Eq, ast.NotEq) and (a is None or b is None):
         return site.computed(ORDERINGS[op](a, b))
     return site.computed(ORDERINGS[op](*site.plain_each((left, right))))
+
+
+def are_one(a: Any, b: Any) -> bool:
+    """Say whether two objects count as identical. For these, `is` would show what a cache holds."""
+    if type(a) is not type(b) or isinstance(a, type):
+        return False
+    return (isinstance(a, Pattern) or typeforms.is_type(a)) and bool(a == b)
 
 
 def _contains(site: Site, container: Value, item: Value) -> bool:

@@ -309,12 +309,12 @@ def _group(site: Site, self: Value, /, *groups: Value) -> Value:
     return found[0] if len(found) == 1 else site.new_tuple(found)
 
 
-@method(Match, "groups")
+@method(Match, "groups", Does.NESTS)
 def _all_groups(site: Site, self: Value, default: Value = NONE) -> Value:
     return site.computed(_groups(site.vm, *site.plain_each((self, default))))
 
 
-@method(Match, "groupdict")
+@method(Match, "groupdict", Does.NESTS)
 def _groupdict(site: Site, self: Value, default: Value = NONE) -> Value:
     match, missing = site.plain_each((self, default))
     groups = _groups(site.vm, match, missing)

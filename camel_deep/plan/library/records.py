@@ -27,9 +27,7 @@ def _validate(site: Site, kind: Value, given: dict[str, Value]) -> Value:
     labels: dict[str, Label] = {}
     exporter = Exporter(site)
     for name, value in given.items():
-        exporter.label = CLEAN
-        (plain[name],) = exporter.each((value,))
-        labels[name] = exporter.label
+        plain[name], labels[name] = exporter.export(value)
     everything = join_all(labels.values())
     vm.risk(everything)
     WEIGHTS[model].pay(vm, exporter.elements, exporter.size, exporter.longest_key)
@@ -43,11 +41,11 @@ def _validate(site: Site, kind: Value, given: dict[str, Value]) -> Value:
     for name, field in model.model_fields.items():
         result = getattr(instance, name)
         if name not in given:
-            record.put(name, _fresh(site, result, site.home.inner, kind[1]))
+            record.put(name, _fresh(site, result, site.home.inner, CLEAN))
         elif type(given[name][0]) not in SCALARS and has_choice(field.annotation):
             record.put(name, _fresh(site, result, site.home.inner, labels[name].computed))
         else:
-            record.put(name, _relabel(site, result, given[name], site.home.inner))
+            record.put(name, _relabel(site, result, given[name], site.home.inner, labels[name]))
     return record, CLEAN
 
 
@@ -55,28 +53,69 @@ def _fresh(site: Site, plain: Any, home: Home, label: Label) -> Value:
     return Lifter(site.vm).lift(plain, home)[0], label
 
 
-def _relabel(site: Site, result: Any, source: Value, home: Home) -> Value:
-    """Lift what validation made of `source`. A part that it left alone keeps its label."""
+class _Inspector(Flattener):
+    """Gathers a value's labels, and notes an iterator, whose elements it cannot see."""
+
+    __slots__ = ("met_iterator",)
+
+    def _active(self, value: Any, depth: int) -> Any:
+        self.met_iterator = True
+
+
+def _relabel(site: Site, result: Any, source: Value, home: Home, whole: Label) -> Value:
+    """Lift what validation made of `source`. A part that it left alone keeps its label.
+
+    `whole` labels all that was validated for this field.
+    """
     value, label = source
     if isinstance(value, Record) and isinstance(result, value.kind):
         return source
     if type(value) is List and type(result) is list:
-        items = [_relabel(site, new, old, home.inner) for new, old in zip(result, value.items, strict=True)]
+        pairs = zip(result, value.items, strict=True)
+        items = [_relabel(site, new, old, home.inner, whole) for new, old in pairs]
         return List(home.containers, items, value.shape()), label
+    if type(value) is Dict and (made := _relabel_entries(site, result, value, home, whole)):
+        return made, label
     if type(value) is type(result) and type(value) in SCALARS and value == result:
         return source
     if value is result and isinstance(value, Enum):
         return source
-    flattener = Flattener(site)
-    flattener.each((source,))
-    return _fresh(site, result, home, flattener.label.computed)
+    inspector = _Inspector(site)
+    inspector.met_iterator = False
+    inspector.each((source,))
+    return _fresh(site, result, home, (whole if inspector.met_iterator else inspector.label).computed)
+
+
+def _relabel_entries(site: Site, result: Any, source: Dict, home: Home, whole: Label) -> Keyed | None:
+    """Relabel a dict or a nested record that was made from a dict with literal keys."""
+    if not join(source.extent(), source.key_label).is_open:
+        return None
+    made: Keyed
+    if isinstance(result, BaseModel):
+        entries, made = dict(result), Record(home.containers, {}, type(result))
+        made.original = None
+    elif type(result) is dict and all(type(key) is str for key in (*result, *source.items)):
+        entries, made = result, Dict(home.containers, {}, dict)
+    else:
+        return None
+    if type(result) is dict and entries.keys() != source.items.keys():
+        return None
+    for name, item in entries.items():
+        given = name in source.items
+        made.put(
+            name,
+            _relabel(site, item, source.get(name), home.inner, whole)
+            if given
+            else _fresh(site, item, home.inner, CLEAN),
+        )
+    return made
 
 
 def _construct(site: Site, kind: Value, /, **fields: Value) -> Value:
     return _validate(site, kind, fields)
 
 
-OWN_CONSTRUCTORS.append((BaseModel, entry("BaseModel", _construct)))
+OWN_CONSTRUCTORS.append((BaseModel, entry("BaseModel", _construct, Does.HOLDS)))
 
 
 def _own_schema(site: Site, kind: Value) -> Any:
@@ -89,13 +128,14 @@ def _model_validate(site: Site, kind: Value, obj: Value) -> Value:
     model, source = _own_schema(site, kind), site.look(obj)
     if not isinstance(source, Dict):
         exporter = Exporter(site)
-        (plain,) = exporter.each((obj,))
-        site.vm.depend(exporter.label.selected)
+        plain, label = exporter.export(obj)
+        site.vm.depend(label.selected)
         WEIGHTS[model].pay(site.vm, exporter.elements, exporter.size, exporter.longest_key)
         return site.computed(model.model_validate(plain))
     site.vm.depend(source.extent().selected)
     fields = {name: source.get(name) for name in model.model_fields if name in source.items}
-    return _validate(site, kind, {name: (item, join(own, obj[1])) for name, (item, own) in fields.items()})
+    made, _ = _validate(site, kind, {name: (item, join(own, obj[1])) for name, (item, own) in fields.items()})
+    return made, kind[1]
 
 
 def _model_validate_json(site: Site, kind: Value, json_data: Value) -> Value:
@@ -113,7 +153,7 @@ def _model_validate_json(site: Site, kind: Value, json_data: Value) -> Value:
 
 CLASS_MEMBERS[BaseModel] = {
     "model_validate": entry("model_validate", _model_validate, Does.HOLDS),
-    "model_validate_json": entry("model_validate_json", _model_validate_json),
+    "model_validate_json": entry("model_validate_json", _model_validate_json, Does.DEEP),
 }
 
 

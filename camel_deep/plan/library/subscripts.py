@@ -69,7 +69,7 @@ def set_item(site: Site, container: Value, index: Value, item: Value) -> None:
     target = site.look(container)
     if isinstance(target, Dict):
         key, key_label = site.key(index)
-        if key_label is CLEAN and container[1] is CLEAN:
+        if key_label.is_open and container[1].is_open:
             store_known(site, target, key, item)
         else:
             site.mutate(target)
