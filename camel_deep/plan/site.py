@@ -356,7 +356,7 @@ def _dispatch(site: Site, callee: Value, args: list[Value], kwargs: dict[str, Va
         return function.invoke(args, kwargs)
     inherited = CLEAN
     if type(function) is Bound:
-        function, args = function.method, [function.receiver, *args]
+        args, function = [function.receiver, *args], function.method
     elif type(function) is not Builtin:
         if function_of_own_class := _own_constructor(site, function):
             # An instance can show its class's defaults and names.

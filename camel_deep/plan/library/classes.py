@@ -25,7 +25,7 @@ from camel_deep.plan.lift import row_class
 from camel_deep.plan.plain import SCALARS, Exporter
 from camel_deep.plan.site import CONSTRUCTORS, OWN_CONSTRUCTORS, Site, within
 from camel_deep.plan.typeforms import GENERICS, require_type, uncached
-from camel_deep.plan.values import Does, Inert, Row
+from camel_deep.plan.values import Does, Row
 
 _ENUMS = (Enum, IntEnum, StrEnum)
 _CLASS_STEPS = 200
@@ -74,7 +74,8 @@ class _Declared(Exporter):
     __slots__ = ()
 
     def _active(self, value: Any, depth: int) -> Any:
-        return super()._refuse(Inert(value, ""))
+        self.site.vm.depend(self.label.selected)
+        raise TypeError("a class or a Field() cannot hold a function or an iterator")
 
     def _refuse(self, value: Any) -> Any:
         return (
