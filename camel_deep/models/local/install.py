@@ -18,7 +18,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import RevisionNotFoundError
-from tqdm import tqdm
+from tqdm import tqdm  # type: ignore[import-untyped]
 
 from camel_deep.models.errors import ModelError
 from camel_deep.models.local.convert import convert

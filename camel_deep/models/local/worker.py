@@ -54,7 +54,7 @@ def _exit_with_parent() -> None:
 
 def _serve(file: Path, key: str, prefixes: str | None) -> Any:
     import psutil
-    import xllamacpp
+    import xllamacpp  # type: ignore[import-untyped]
 
     options = xllamacpp.CommonParams()
     options.model.path = str(file)
