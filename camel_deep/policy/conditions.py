@@ -46,7 +46,16 @@ def outcomes(argument: Argument, value: object, readers: Readers) -> Iterator[tu
         address = None if text is None else _ADDRESS.fullmatch(text)
         yield "domains", None if address is None else argument.domains.has(address[1].lower())
     if argument.reader:
-        yield "reader", None if text is None else readers is None or text in readers
+        yield "reader", None if text is None else readers is None or _is_reader(text, readers)
+
+
+def _is_reader(name: str, readers: frozenset[str]) -> bool:
+    return name in readers or _fold_domain(name) in map(_fold_domain, readers)
+
+
+def _fold_domain(name: str) -> str:
+    address = _ADDRESS.fullmatch(name)
+    return name if address is None else name[: address.start(1)] + address[1].lower()
 
 
 def _number(value: object) -> Decimal | None:

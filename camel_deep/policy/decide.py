@@ -73,7 +73,7 @@ def hides(rules: ToolRules, request: Request, path: str, borrowed: tuple[Rule, .
     approved = all(rule.kind == "ask" for rule in running) or any(catches(r, request) for r in rules.always)
     if not running or "deny" in caught or (caught and not approved):
         return True
-    showing = [rule for rule in rules.grants if not any(faults(rule, entry, {}))]
+    showing = [rule for rule in rules.grants if not any(faults(rule, entry, {}, entry=True))]
     # A rule with max_calls may be used up. It shows an entry only if whichever rule let the call run does.
     if any(rule.max_calls is None and (approved or rule.kind == "allow") for rule in showing):
         return False

@@ -15,6 +15,11 @@ from camel_deep.policy.words import condition_words, listed, pattern_words, rule
 from camel_deep.text import printable
 
 _SHOWN_FAULTS = 4
+_KINDS = {
+    **dict.fromkeys(("min", "max"), "a finite number"),
+    **dict.fromkeys(("max_length", "starts_with", "reader"), "text"),
+    "domains": "one plain address",
+}
 
 
 class _Voice(NamedTuple):
@@ -205,6 +210,9 @@ def _fault_words(voice: _Voice, rule: Rule, request: Request, fault: Fault) -> t
         problem = f"the rule does not list {subject}" + ("" if required else ", so it must keep its default")
         return problem, f"add args.{name} = {{}}"
     problem = f"{subject} must be {condition_words(argument)[key]}"
+    if fault.wrong_kind and key in _KINDS:
+        problem += f", and it is not {_KINDS[key]}"
+        return problem, f"no change to args.{name}.{key} would help: pass {_KINDS[key]}"
     if key == "reader":
         origins = voice.origins(whole_label(request), lambda origin: origin.readers is not None)
         problem += f"; the call holds data with limited readers{origins}" if origins else ""

@@ -22,15 +22,24 @@ class Fault(NamedTuple):
     """None for the call as a whole."""
     place: str | None = None
     """The path or host that is not covered."""
+    wrong_kind: bool = False
+    """The value is not of a kind that the condition can judge, so no wider condition would admit it."""
 
 
-def faults(rule: Rule, request: Request, counts: Mapping[str, int]) -> Iterator[Fault]:
-    """Yield all that stops a granting rule, which selects the tool, from matching. None is a match."""
+def faults(
+    rule: Rule, request: Request, counts: Mapping[str, int], *, entry: bool = False
+) -> Iterator[Fault]:
+    """Yield all that stops a granting rule, which selects the tool, from matching. None is a match.
+
+    A listing may start in a folder above the rule's paths, but each `entry` of it must be within them.
+    """
     if rule.paths is not None:
         if not request.paths:
             yield Fault("paths")
         for path in request.paths:
-            if not rule.paths.surely_has(path):
+            if rule.paths.surely_has(path):
+                continue
+            if entry or not (request.tool.lists and rule.paths.leads_in(path)):
                 yield Fault("paths", place=path)
     if rule.hosts is not None:
         if not request.hosts:
@@ -47,8 +56,8 @@ def faults(rule: Rule, request: Request, counts: Mapping[str, int]) -> Iterator[
         if argument is None:
             if rule.args is not None and not _keeps_default(request.tool, name, part.value):
                 yield Fault("args", name)
-        elif argument.tests_value and (key := _value_fault(argument, request, name, part)):
-            yield Fault(key, name)
+        elif argument.tests_value and (fault := _value_fault(argument, request, name, part)):
+            yield fault
     for name in rule.args or ():
         if not takes(request.tool, name):
             yield Fault("lacks", name)
@@ -97,17 +106,17 @@ def _flow_fault(flow: Flow, label: Label) -> str | None:
     return None
 
 
-def _value_fault(argument: Argument, request: Request, name: str, part: Part) -> str | None:
+def _value_fault(argument: Argument, request: Request, name: str, part: Part) -> Fault | None:
     if _is_unset(request.tool, name, part.value):
         return None
     readers = whole_label(request).readers if argument.reader else None
     failed = {
-        key
+        Fault(key, name, wrong_kind=holds is None)
         for element in elements(part.value)
         for key, holds in outcomes(argument, element, readers)
         if not holds
     }
-    return min(failed, default=None)
+    return min(failed, key=lambda fault: (not fault.wrong_kind, fault.key), default=None)
 
 
 def _caught(argument: Argument, request: Request, name: str) -> bool:

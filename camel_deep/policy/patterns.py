@@ -61,6 +61,12 @@ class Paths:
         """The test for restricting: included under some spelling, and not excluded as it is spelt."""
         return self._included.loosely(path) and not self._excluded.exactly(path)
 
+    def leads_in(self, folder: str) -> bool:
+        """Say whether a pattern spells out `folder` on its way to what it includes."""
+        start = folder.rstrip("/") + "/"
+        spelt = not is_glob(folder) and any(pattern.startswith(start) for pattern in self.include)
+        return spelt and not self._excluded.loosely(folder)
+
     @cached_property
     def _included(self) -> _Globs:
         return _Globs(self.include)

@@ -154,6 +154,17 @@ class Policy:
         """Decide a call, given how many calls each rule has been charged with in this run."""
         return decide(self.document, self._rules_for(request.tool, request.agent), request, counts)
 
+    def rule_is_secret(self, request: Request) -> bool:
+        """Say whether the name of the rule that grants a call could tell of calls that `[answer]` hides.
+
+        It can if another rule takes over once a `max_calls` is used up. The answer must not depend on
+        whether that has happened, or it would tell the same.
+        """
+        if self.document.answer_accepts.is_everything:
+            return False
+        grants = self._rules_for(request.tool, request.agent).grants
+        return len(grants) > 1 and any(r.max_calls is not None and r.flow.accepts.include for r in grants)
+
     def hides(self, tool: str, path: str, request: Request) -> bool:
         """Say whether the running call `request`, to the listing tool `tool`, must leave `path` out.
 

@@ -35,6 +35,8 @@ class ToolFacts:
     """The arguments that hold a host, a URL or a list of them."""
     open_keywords: bool = False
     """Whether the tool takes keywords beyond `parameters`."""
+    lists: bool = False
+    """Whether the tool asks `Policy.hides` about each entry, so that it may start above an allowed path."""
 
 
 class Request(NamedTuple):
