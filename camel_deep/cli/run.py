@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from camel_deep.cli.approval import ask, open_keyboard
@@ -29,17 +28,6 @@ from camel_deep.tools.files import DiskBackend, WorkspaceError
 
 _MOST_PIPED_BYTES = 64_000_000
 _NO_TASK = "there is nothing to do.\nhelp: give a task in quotes, pipe one in, or name a plan with --plan"
-
-
-class _Workspace(DiskBackend):
-    """The folder, with the plan file among the host paths that the file tools protect."""
-
-    def __init__(self, root: str, state_dir: str | None, plan_file: str | None) -> None:
-        super().__init__(root, state_dir)
-        self._plan_files = [] if plan_file is None else [Path(plan_file).absolute()]
-
-    def state_dirs(self) -> list[Path]:
-        return [*super().state_dirs(), *self._plan_files]
 
 
 @dataclass(frozen=True)
@@ -86,7 +74,9 @@ def _prepare(options: argparse.Namespace, report: Report) -> _Job:
     _check_options(options)
     policy = load_policy(options.policy)
     plan = None if options.plan is None else _read_plan(options.plan)
-    workspace = _Workspace(options.workspace, options.state_dir, options.plan)
+    workspace = DiskBackend(options.workspace, options.state_dir)
+    if options.plan is not None:
+        workspace.keep_read_only(options.plan)
     task, inputs = _task_and_inputs(options.task, plan, report)
     planner, quarantine = open_pair(
         options.model, options.quarantine_model, options.base_url, report.screen.step

@@ -76,6 +76,17 @@ class Backend(ABC):
         """Add to the stored label of a file, and leave its bytes alone."""
 
     @abstractmethod
+    def stored_label(self, path: str) -> Label:
+        """Return the stored label of whatever is or comes to be at `path`, with all that is inside it."""
+
+    @abstractmethod
+    def expect(self, path: str, label: Label, if_changed: Label) -> None:
+        """Add to the stored label of a file that a host tool is about to change or create.
+
+        `if_changed` applies only once the file differs, which a host tool can bring about only on disk.
+        """
+
+    @abstractmethod
     def delete(self, path: str) -> None:
         """Remove a file. Its folder stays."""
 
@@ -89,6 +100,10 @@ class Backend(ABC):
 
     def state_dirs(self) -> list[Path]:
         """Return the host folders in which this backend keeps labels."""
+        return []
+
+    def read_only_files(self) -> list[Path]:
+        """Return the host files that tools may read and never change."""
         return []
 
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from itertools import permutations
 from pathlib import Path
 
-from camel_deep.labels import Label
+from camel_deep.labels import Label, join_all
 from camel_deep.paths import canonical_path
 from camel_deep.tools.files.backend import (
     Backend,
@@ -85,6 +85,15 @@ class CompositeBackend(Backend):
         backend, inner = self._route_file(path)
         backend.tighten(inner, label)
 
+    def stored_label(self, path: str) -> Label:
+        backend, inner = self._route(path)
+        inside = (mounted.stored_label("/") for at, mounted in self._mounts.items() if below(at, path))
+        return join_all([backend.stored_label(inner), *inside])
+
+    def expect(self, path: str, label: Label, if_changed: Label) -> None:
+        backend, inner = self._route_file(path)
+        backend.expect(inner, label, if_changed)
+
     def delete(self, path: str) -> None:
         backend, inner = self._route_file(path)
         backend.delete(inner)
@@ -98,6 +107,9 @@ class CompositeBackend(Backend):
 
     def state_dirs(self) -> list[Path]:
         return [folder for backend in self._mounts.values() for folder in backend.state_dirs()]
+
+    def read_only_files(self) -> list[Path]:
+        return [file for backend in self._mounts.values() for file in backend.read_only_files()]
 
     def _visible(self, prefix: str, host_path: Path) -> list[str]:
         paths = (child(prefix, inner[1:]) for inner in self._mounts[prefix].locate(host_path))

@@ -43,6 +43,7 @@ class DiskBackend(Backend):
         self.root = _real(root)
         self.state_dir = _real(default_state_dir() if state_dir is None else state_dir)
         self._store = LabelStore(self.state_dir)
+        self._read_only: list[Path] = []
         self._above = [str(folder) for folder in reversed(self.root.parents)]
         try:
             self._check_workspace()
@@ -116,7 +117,7 @@ class DiskBackend(Backend):
                 raise failure(
                     errno.EPERM,
                     "The file has a hard link, and the policy may treat its other name differently: "
-                    "replace it with a copy",
+                    "replace it with a copy, or [[deny]] its folder so that grep passes it by",
                 )
             # The file comes first and its label second: the reverse of a write.
             yield Opened(
@@ -143,6 +144,32 @@ class DiskBackend(Backend):
             stamp = stamp_of(handles.require_file(handles.look(chain[-1], name)))
             before = self._store.look_up(self._place(folder, chain), name, stamp)
             self._record(folder, chain, name, stamp, join(before.content, label), CLEAN)
+
+    def stored_label(self, path: str) -> Label:
+        if self.kind(path) is Kind.FOLDER:
+            with self._walk(_native(path)) as chain:
+                return self._store.inside(self._place(_native(path), chain))
+        with self._near(path) as (folder, chain, name, stamp):
+            return self._store.look_up(self._place(folder, chain), name, stamp).content
+
+    def expect(self, path: str, label: Label, if_changed: Label) -> None:
+        with self._near(path) as (folder, chain, name, stamp):
+            before = self._store.look_up(self._place(folder, chain), name, stamp)
+            if before.content.covers(label) and before.ever.covers(join(label, if_changed)):
+                return
+            self._record(folder, chain, name, None, if_changed, CLEAN)
+            self._record(folder, chain, name, stamp, join(before.content, label), CLEAN)
+
+    @contextmanager
+    def _near(self, path: str) -> Iterator[tuple[str, list[int], str, str | None]]:
+        """Walk as far towards a file as there are folders. Give its stamp too, if it exists."""
+        folder, name = _split_file(path)
+        reached = folder
+        while self.kind(_virtual(reached)) is not Kind.FOLDER:
+            reached = split(reached)[0]
+        with self._walk(reached) as chain:
+            status = handles.look(chain[-1], name) if reached == folder else None
+            yield folder, chain, name, None if status is None else stamp_of(status)
 
     def delete(self, path: str) -> None:
         # The row stays, in case the file comes back from a backup or from version control.
@@ -171,6 +198,13 @@ class DiskBackend(Backend):
 
     def state_dirs(self) -> list[Path]:
         return [self.state_dir]
+
+    def keep_read_only(self, file: str | os.PathLike[str]) -> None:
+        """Have later runs refuse to change a host file, as they do the policy."""
+        self._read_only.append(Path(file).absolute())
+
+    def read_only_files(self) -> list[Path]:
+        return list(self._read_only)
 
     @contextmanager
     def _walk(self, path: str, creating: Label | None = None) -> Iterator[list[int]]:

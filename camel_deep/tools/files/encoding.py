@@ -166,7 +166,7 @@ def next_ending(text: str, start: int = 0) -> re.Match[str] | None:
 def encode_like(text: str, old: BinaryIO) -> bytes:
     """Encode `text` with the encoding and line ending of the file that it replaces, or else as UTF-8.
 
-    What a plan reads back never depends on the old file, so the old label need not be kept.
+    What a plan reads back never depends on the old file, though the bytes do.
     """
     plain = text.encode()
     try:

@@ -15,7 +15,7 @@ from camel_deep.tools.files.encoding import is_encodable
 from camel_deep.tools.files.region import Region
 from camel_deep.tools.files.sources import Sources
 
-_SEE_NAMES = ("read_file", "ls", "glob", "grep", "write_file", "edit_file", "delete_file")
+SEE_NAMES = ("read_file", "ls", "glob", "grep", "write_file", "edit_file", "delete_file")
 """Any of these can tell whether a file exists, so each one's label must cover what decided that."""
 
 
@@ -28,6 +28,8 @@ class Guard:
         self._sealed: list[str] = []
         for path in (*map(Path, protected), *backend.state_dirs(), default_state_dir()):
             (self._read_only if path.is_file() else self._sealed).extend(self._locate(path))
+        for path in backend.read_only_files():
+            self._read_only += self._locate(path)
 
     def is_sealed(self, path: str) -> bool:
         """Say whether `path` is the runtime's own, so that no tool may even see it."""
@@ -38,42 +40,39 @@ class Guard:
 
     def check_read(self, run: ToolRun) -> Refusal | None:
         """Refuse to read the state directory or a label marker."""
-        if not self.is_sealed(run.arguments["path"]):
-            return None
-        return _refusal(
-            run,
-            "{} is camel-deep's own state, which no tool may read or change",
-            "use another path",
-            run.parts["path"].label,
-        )
+        return self.check_protected(run, run.arguments["path"], run.parts["path"].label, writes=False)
 
     def check_write(self, run: ToolRun) -> Refusal | None:
         """Refuse to change a protected path, or one whose label would not show that it was changed."""
-        if refusal := self.check_read(run):
+        path, deciding = run.arguments["path"], run.parts["path"].label
+        if refusal := self.check_protected(run, path, deciding, writes=True):
             return refusal
-        path = run.arguments["path"]
-        policy = [] if run.policy.path is None else self._locate(run.policy.path)
-        if any(below(fold_path(path), file) for file in (*self._read_only, *policy)):
-            return _refusal(
-                run,
-                "{} is the policy or another protected file, which no tool may change",
-                "use another path",
-                run.parts["path"].label,
-            )
-        return self._check_store(run, path)
-
-    def _locate(self, host_path: Path) -> list[str]:
-        return [fold_path(path) for path in self._backend.locate(host_path)]
-
-    def _check_store(self, run: ToolRun, path: str) -> Refusal | None:
-        """A write that did not happen is information too, and only the path's own label can carry that."""
-        sources = Sources(run)
-        deciding = join(run.conditions, run.parts["path"].label)
         creates = run.request.tool.name == "write_file"
         if creates:
             deciding = join(deciding, run.parts["overwrite"].label.selected)
             if not is_encodable(run.arguments["content"]):
                 deciding = join(deciding, run.parts["content"].label.selected)
+        return self.check_store(run, path, deciding, creates=creates)
+
+    def check_protected(self, run: ToolRun, path: str, label: Label, *, writes: bool) -> Refusal | None:
+        """Refuse a sealed path, and with `writes` a read-only one. `label` is that of the path's argument."""
+        if self.is_sealed(path):
+            problem = "{} is camel-deep's own state, which no tool may read or change"
+            return refusal_for(run, problem, "use another path", label, path)
+        if writes:
+            policy = [] if run.policy.path is None else self._locate(run.policy.path)
+            if any(below(fold_path(path), file) for file in (*self._read_only, *policy)):
+                problem = "{} is the policy or another protected file, which no tool may change"
+                return refusal_for(run, problem, "use another path", label, path)
+        return None
+
+    def _locate(self, host_path: Path) -> list[str]:
+        return [fold_path(path) for path in self._backend.locate(host_path)]
+
+    def check_store(self, run: ToolRun, path: str, deciding: Label, *, creates: bool) -> Refusal | None:
+        """A write that did not happen is information too, and only the path's own label can carry that."""
+        sources = Sources(run)
+        deciding = join(run.conditions, deciding)
         if refusal := _uncovered(run, sources, path, "{}", deciding):
             return refusal
         for folder in parents(path) if creates else ():
@@ -94,7 +93,7 @@ class Guard:
 
 
 def _uncovered(run: ToolRun, sources: Sources, path: str, subject: str, deciding: Label) -> Refusal | None:
-    for tool in _SEE_NAMES:
+    for tool in SEE_NAMES:
         label = sources.of_region_for(tool, Region.only(path))
         if label.covers(deciding):
             continue
@@ -118,11 +117,13 @@ def _uncovered(run: ToolRun, sources: Sources, path: str, subject: str, deciding
             f"write to a path whose [[source]] {' and '.join(fixes)}, "
             "or make the call in every case and to a fixed path"
         )
-        return _refusal(run, problem, fix, deciding, path)
+        return refusal_for(run, problem, fix, deciding, path, with_origins=True)
     return None
 
 
-def _refusal(run: ToolRun, problem: str, fix: str, decided: Label, path: str | None = None) -> Refusal:
+def refusal_for(
+    run: ToolRun, problem: str, fix: str, decided: Label, path: str, *, with_origins: bool = False
+) -> Refusal:
     """`problem` has `{}` for the path, which only the person's copy names."""
 
     def copy(place: str, *, places: bool) -> str:
@@ -130,7 +131,7 @@ def _refusal(run: ToolRun, problem: str, fix: str, decided: Label, path: str | N
             origin.tool
             + (f" of {origin.place!r}" if places and origin.place else "")
             + (f" on line {origin.line}" if origin.line else "")
-            for origin in (decided.origins if path is not None else ())
+            for origin in (decided.origins if with_origins else ())
         )
         came_from = f"\nThat data came from {', '.join(origins)}." if origins else ""
         text = (
@@ -138,5 +139,4 @@ def _refusal(run: ToolRun, problem: str, fix: str, decided: Label, path: str | N
         )
         return printable(text)
 
-    shown = repr(run.arguments["path"] if path is None else path)
-    return Refusal(copy(shown, places=True), copy("its path", places=False), decided)
+    return Refusal(copy(repr(path), places=True), copy("its path", places=False), decided)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
-from camel_deep.labels import CLEAN, Label, join
+from camel_deep.labels import CLEAN, Label, join, join_all
 from camel_deep.paths import canonical_path
 from camel_deep.tools.files.backend import (
     Backend,
@@ -17,6 +17,7 @@ from camel_deep.tools.files.backend import (
     Kind,
     Opened,
     WorkspaceError,
+    below,
     check_name,
     failure,
     names,
@@ -42,6 +43,7 @@ class MemoryBackend(Backend):
 
     def __init__(self, files: Mapping[str, str | bytes] | None = None) -> None:
         self._root = _Node()
+        self._expected: dict[str, Label] = {}
         self._lock = threading.RLock()
         for given, content in (files or {}).items():
             if not isinstance(content, str | bytes):
@@ -108,6 +110,21 @@ class MemoryBackend(Backend):
         with self._lock:
             node = self._file(path)
             node.label = join(node.label, label)
+
+    def stored_label(self, path: str) -> Label:
+        with self._lock:
+            # A host tool's files are elsewhere, so what it was given as a file may be a folder.
+            labels = [label for at, label in self._expected.items() if below(at, path) or below(path, at)]
+            waiting = [] if self.kind(path) is None else [self._find(path)]
+            while waiting:
+                node = waiting.pop()
+                labels += [node.label, *(inner.name_label for inner in node.children.values())]
+                waiting += node.children.values()
+        return join_all(labels)
+
+    def expect(self, path: str, label: Label, if_changed: Label) -> None:
+        with self._lock:
+            self._expected[path] = join(self._expected.get(path, CLEAN), label)
 
     def delete(self, path: str) -> None:
         with self._lock:

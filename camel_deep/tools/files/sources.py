@@ -58,6 +58,22 @@ class Sources:
                 total = total.merged(self._claim(source, tool, region))
         return Label.of(total.origin(self._tool, self._run.line, self._run.call, region.folder))
 
+    def least_in(self, tool: str, region: Region) -> Label:
+        """Return a label that `tool`'s label for each path in `region` covers."""
+        total = Claim()
+        for source in self._run.policy.document.sources:
+            if source.hosts is not None or not (source.tools is None or source.tools.has(tool)):
+                continue
+            include, exclude = (
+                (source.paths.include, source.paths.exclude) if source.paths else (("/**",), ())
+            )
+            everywhere = any(map(region.lies_within, include)) and not any(map(region.may_meet, exclude))
+            if everywhere and source.fields is None:
+                total = total.merged(claim_of(source))
+            elif any(map(region.may_meet, include)):
+                total = total.merged(Claim(source.trusted or None, source.public or None))
+        return Label.of(total.origin(self._tool, self._run.line, self._run.call, region.folder))
+
     def is_all_denied(self, region: Region) -> bool:
         """Say whether one deny is sure to cover the whole of `region`."""
         return any(
@@ -66,9 +82,7 @@ class Sources:
         )
 
     def _claim(self, source: Source, tool: str, region: Region) -> Claim:
-        finds_readers = source.reader_fields or source.reader_arguments
-        readers = (source.readers or frozenset()) if finds_readers else source.readers
-        claim = Claim(source.trusted, source.public, source.classes, readers)
+        claim = claim_of(source)
         if source.fields is not None:
             named = source.tools is not None and tool in source.tools.include
             if not named and not (tool == "grep" and any(f[0] in _GREP_FIELDS for f in source.fields)):
@@ -91,6 +105,13 @@ class Sources:
             if not paths.exclude
             for outer in paths.include
         )
+
+
+def claim_of(source: Source) -> Claim:
+    """Return what a source says of a file. There is no record to look in, so `readers_from` finds nobody."""
+    finds_readers = source.reader_fields or source.reader_arguments
+    readers = (source.readers or frozenset()) if finds_readers else source.readers
+    return Claim(source.trusted, source.public, source.classes, readers)
 
 
 def widen(label: Label, other: Label) -> Label:

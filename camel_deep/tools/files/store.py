@@ -105,6 +105,22 @@ class LabelStore:
                     found[name] = join(found.get(name, CLEAN), _decode(text))
         return found
 
+    def inside(self, place: Place) -> Label:
+        """Return the join of every name and content that has been stored in a folder, at any depth."""
+        keys: list[tuple[str, str, list[str], str]] = [("", "host_folder", [], place.host)]
+        keys += [("workspace = ? AND ", "folder", [workspace], at) for workspace, at in place.within]
+        clauses, values = [], list[Any]()
+        for first, column, given, folder in keys:
+            name = os.fsencode(folder).rstrip(b"/")
+            # "0" is the character after "/", so the range is all that starts with the folder.
+            clauses.append(f"({first}({column} = ? OR ({column} >= ? AND {column} < ?)))")
+            values += [*given, name, name + b"/", name + b"0"]
+        with self._using():
+            if self._connect(create=False) is None:
+                return CLEAN
+            rows = self._db.execute(f"SELECT ever, naming FROM labels WHERE {' OR '.join(clauses)}", values)
+            return join_all(_decode(text) for row in rows for text in row)
+
     def record(self, place: Place, name: str, stamp: str | None, content: Label, naming: Label) -> None:
         """Durably bind `content` to the file with `stamp`, in the innermost workspace of `place`."""
         workspace, folder = place.within[-1]

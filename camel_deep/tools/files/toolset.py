@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from camel_deep.labels import Part, Shaped, join, join_all
+from camel_deep.labels import Label, Part, Shaped, join, join_all
 from camel_deep.policy import REQUIRED, Effect, ToolFacts
 from camel_deep.tools.base import Tool, ToolRun
 from camel_deep.tools.files import content, encoding
@@ -94,7 +94,7 @@ def write_file(call: Call, path: str, content: str, overwrite: bool = False) -> 
         [parts["content"].label, parts["path"].label.selected, parts["overwrite"].label.selected]
     )
     with call.backend.locked(path):
-        data = _encode_for(call.backend, path, content) if overwrite else content.encode()
+        data = _encode_for(call, path, content, label) if overwrite else content.encode()
         call.backend.write(path, data, label=label, name=parts["path"].label, overwrite=overwrite)
     return Part(None, call.seen)
 
@@ -126,10 +126,12 @@ def delete_file(call: Call, path: str) -> Part:
     return Part(None, call.seen)
 
 
-def _encode_for(backend: Backend, path: str, text: str) -> bytes:
+def _encode_for(call: Call, path: str, text: str, label: Label) -> bytes:
+    """The old file's encoding and line ending are its data, so they stay only where its label does."""
+    kept = join(label, call.sources.of_region_for("read_file", Region.only(path)))
     try:
-        with backend.open(path) as old:
-            return encoding.encode_like(text, old.stream)
+        with call.backend.open(path) as old:
+            return encoding.encode_like(text, old.stream) if kept.covers(old.label) else text.encode()
     except OSError:
         return text.encode()
 
@@ -231,7 +233,9 @@ def _tool(spec: _Spec, backend: Backend, guard: Guard) -> Tool:
         name=name,
         description=spec.function.__doc__ or "",
         signature=inspect.Signature(parameters, return_annotation=spec.returns),
-        facts=ToolFacts(name, defaults, spec.effect, paths=("path",)),
+        facts=ToolFacts(
+            name, defaults, spec.effect, paths=("path",), lists=spec.function in (ls, glob, grep)
+        ),
         run=run,
         labels_itself=True,
         precheck=precheck,

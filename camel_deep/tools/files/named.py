@@ -1,0 +1,164 @@
+"""The files that a call to a host tool names, under `[tool.NAME] paths`.
+
+Nothing says which of its paths such a tool reads and which it changes, so a tool with
+`effect = "write"` is taken to do both to each.
+"""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from camel_deep.labels import CLEAN, Label, Part, join, join_all
+from camel_deep.policy import Policy, Request, ToolFacts
+from camel_deep.policy.conditions import elements
+from camel_deep.policy.match import whole_label
+from camel_deep.policy.schema import Source
+from camel_deep.policy.sources import Claim
+from camel_deep.tools.base import Refusal, ToolRun
+from camel_deep.tools.files.backend import Backend, Kind, below, child, failure
+from camel_deep.tools.files.guard import SEE_NAMES, Guard, refusal_for
+from camel_deep.tools.files.memory import MemoryBackend
+from camel_deep.tools.files.region import Region
+from camel_deep.tools.files.sources import Sources, claim_of
+
+
+class NamedFiles:
+    """Gives host tools the file tools' protections. With no backend, labels last for the run."""
+
+    def __init__(
+        self, policy: Policy, backend: Backend | None, protected: Iterable[Path], tools: Iterable[ToolFacts]
+    ) -> None:
+        self._policy = policy
+        self._backend = MemoryBackend() if backend is None else backend
+        self._guard = Guard(self._backend, protected)
+        self._readers = [*SEE_NAMES, *(tool.name for tool in tools if tool.effect == "read")]
+
+    def carrying(self, request: Request, line: int) -> Request:
+        """Add to each path argument of a write the label of what its files hold."""
+        if request.tool.effect != "write":
+            return request
+        arguments = dict(request.arguments)
+        for name, path in _named(request):
+            value, label = arguments[name]
+            held = join(self._stored(path), self._declared(request, path, line))
+            arguments[name] = Part(value, join(label, held))
+        return request._replace(arguments=arguments)
+
+    def check(self, run: ToolRun) -> Refusal | None:
+        """Refuse a protected path, and a write whose label could not be kept."""
+        writes = run.request.tool.effect == "write"
+        for name, path in _named(run.request):
+            label = run.parts[name].label
+            refusal = self._guard.check_protected(run, path, label, writes=writes)
+            if writes:
+                refusal = refusal or self._guard.check_store(run, path, label, creates=True)
+                refusal = refusal or self._check_folder(run, path)
+            if refusal:
+                return refusal
+        return None
+
+    def before(self, run: ToolRun) -> Request:
+        """Store a write's label wherever it would be lost. Return the request that labels the outcome."""
+        request = run.request
+        stored = join_all(map(self._stored, request.paths))
+        if request.tool.effect == "write":
+            if not whole_label(request).covers(stored):
+                raise failure(errno.EAGAIN, "A file's label changed after the call was checked: call again")
+            for path in request.paths:
+                if not self._is_folder(path):
+                    self._keep(run, path, changed=False)
+        return _having_read(request, stored)
+
+    def after(self, run: ToolRun, request: Request) -> Request:
+        """Catch up with what changed while the tool ran. `request` is what `before` returned."""
+        if request.tool.effect == "read":
+            return _having_read(request, join_all(map(self._stored, request.paths)))
+        for path in request.paths:
+            if self._is_folder(path) and not self._all_cover(run, path):
+                for file in self._files_in(path):  # The tool has just made this folder.
+                    self._keep(run, file, changed=True)
+        return request
+
+    def _stored(self, path: str) -> Label:
+        return CLEAN if self._guard.is_sealed(path) else self._backend.stored_label(path)
+
+    def _is_folder(self, path: str) -> bool:
+        return self._backend.kind(path) is Kind.FOLDER
+
+    def _declared(self, request: Request, path: str, line: int) -> Label:
+        """Return the classes and readers that sources state for a path, and none of the defaults."""
+        folder = Region.of(path, "**") if self._is_folder(path) else None
+        total = Claim()
+        for source in self._policy.document.sources:
+            if source.hosts is not None and not any(map(source.hosts.has, request.hosts)):
+                continue
+            if _speaks_of(source, path, folder):
+                total = total.merged(claim_of(source))
+        stated = total._replace(trusted=True, public=total.public is not False)
+        origin = stated.origin(request.tool.name, line, None, path)
+        return Label.of(origin) if origin.classes or origin.readers is not None else CLEAN
+
+    def _written(self, run: ToolRun, path: str) -> Label:
+        """Label what the tool may put at `path`: its arguments, and the places that other ones name."""
+        request, sources = run.request, Sources(run)
+        labels = [whole_label(request)]
+        own = {name for name, named in _named(request) if below(path, named)}
+        for name, other in _named(request):
+            if name not in own:
+                region = Region.of(other, "**") if self._is_folder(other) else Region.only(other)
+                labels.append(sources.of_region_for("read_file", region))
+        for host in request.hosts:
+            labels.append(Label.of(run.policy.origin(request.tool.name, run.line, run.call, host=host)))
+        return join_all(labels).computed
+
+    def _keep(self, run: ToolRun, path: str, *, changed: bool) -> None:
+        sources = Sources(run)
+        own = [sources.of_region_for(tool, Region.only(path)) for tool in self._readers]
+        call, written = (
+            CLEAN if all(source.covers(label) for source in own) else label
+            for label in (whole_label(run.request).computed, self._written(run, path))
+        )
+        if written is not CLEAN:
+            self._backend.expect(path, written if changed else call, written)
+
+    def _all_cover(self, run: ToolRun, folder: str) -> bool:
+        label, sources, region = self._written(run, folder), Sources(run), Region.of(folder, "**")
+        return all(sources.least_in(tool, region).covers(label) for tool in self._readers)
+
+    def _check_folder(self, run: ToolRun, path: str) -> Refusal | None:
+        if not self._is_folder(path) or self._all_cover(run, path):
+            return None
+        problem = "{} is a folder, and not every path in it has a [[source]] label that covers this call"
+        fix = 'name a file or a narrower folder; if the tool only reads, give it effect = "read"'
+        return refusal_for(run, problem, fix, self._written(run, path), path, with_origins=True)
+
+    def _files_in(self, top: str) -> Iterator[str]:
+        waiting = [top]
+        while waiting:
+            folder = waiting.pop()
+            for entry in self._backend.entries(folder):
+                if entry.kind is Kind.FOLDER:
+                    waiting.append(child(folder, entry.name))
+                elif entry.kind is Kind.FILE:
+                    yield child(folder, entry.name)
+
+
+def _having_read(request: Request, stored: Label) -> Request:
+    return request._replace(conditions=join(request.conditions, stored.computed))
+
+
+def _named(request: Request) -> Iterator[tuple[str, str]]:
+    """Yield each path with the name of its argument. A call with an unusable path has none."""
+    for name in request.tool.paths if request.paths else ():
+        if name in request.arguments:
+            yield from ((name, path) for path in elements(request.arguments[name].value) if type(path) is str)
+
+
+def _speaks_of(source: Source, path: str, folder: Region | None) -> bool:
+    if source.paths is None:
+        return source.fields is None and source.tools is not None and "read_file" in source.tools.include
+    if source.paths.may_have(path):
+        return True
+    return any(below(p, path) or (folder and folder.may_meet(p)) for p in source.paths.include)
