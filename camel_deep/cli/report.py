@@ -50,6 +50,8 @@ class Report:
                 self.screen.say("error", f"{event.tool} raised {event.error}", "red")
             case events.AttemptFailed():
                 self.screen.say(f"Plan {event.attempt} {event.status}:", event.error, "bold yellow")
+            case events.Replayed():
+                self.screen.say("skip ", event.message, "yellow")
             case events.Progress():
                 self.screen.step(event.message)
 
@@ -126,13 +128,18 @@ def _count(calls: list[CallRecord]) -> str:
 
 
 def _briefly(call: CallRecord) -> Iterator[str]:
+    from camel_deep.runtime import structure
+
     for name, value in call.args.items():
         if value is None:
             continue
         if isinstance(value, str):
             shown = repr(value[:_LONGEST_ARGUMENT]) + ("..." if len(value) > _LONGEST_ARGUMENT else "")
         else:
-            shown = value.__name__ if type(value) is type else repr(value)
+            try:
+                shown = structure.shown(value)
+            except (ValueError, RecursionError):
+                shown = "<too long to print>"
             shown = shown if len(shown) <= _LONGEST_ARGUMENT else shown[:_LONGEST_ARGUMENT] + "..."
         yield printable(f"{name}={shown}", keep_newlines=False)
 

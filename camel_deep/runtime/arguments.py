@@ -25,7 +25,7 @@ _TEXTUAL = (PurePath, UUID, AnyUrl)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class _Opaque:
+class Opaque:
     """Holds a value so that it meets no condition of an `allow`."""
 
     value: object
@@ -166,7 +166,7 @@ class Binder:
         if kind is dict:
             return {key: item if type(item) in _ATOMS else self._judged(item) for key, item in value.items()}
         if isinstance(value, Enum):
-            return self._judged(value.value) if isinstance(value, self._enums) else _Opaque(value)
+            return self._judged(value.value) if isinstance(value, self._enums) else Opaque(value)
         if isinstance(value, _TEXTUAL):
             return str(value)
         if dataclasses.is_dataclass(value) or hasattr(kind, "model_fields"):

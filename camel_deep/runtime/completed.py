@@ -2,62 +2,76 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from camel_deep.labels import CLEAN, Label, Part, Shaped, join
 from camel_deep.policy import Request
 from camel_deep.runtime.provenance import label_of
+from camel_deep.runtime.structure import same
 
 
 class _Write(NamedTuple):
     request: Request
+    given: Mapping[str, Part]
+    """The arguments as the plan passed them, with no conditions in their labels."""
     result: Part | Shaped
+    changes_files: bool
 
 
 class CompletedWrites:
-    """Each write stands in for one identical call in each later attempt.
+    """A write of a failed attempt stands in for every identical call in later attempts.
 
-    So a plan that sent a message twice, retried as one that sends it three times, sends it once more.
+    It is never used up. If it were, a call in a secret branch could decide whether a later one runs.
     """
 
     def __init__(self) -> None:
-        self._all: list[_Write] = []
-        self._unused: list[_Write] = []
+        self._earlier: list[_Write] = []
+        self._current: list[_Write] = []
+        self.on_replay: Callable[[str, Label], None] | None = None
+        """Is told the tool's name, and what decided that its call is not made again."""
 
     def begin_retry(self) -> None:
-        """Make every write so far available to the next attempt."""
-        self._unused = list(self._all)
+        """Make the writes of the attempt that has just failed available to later ones."""
+        self._earlier += self._current
+        self._current = []
 
     def forget(self) -> None:
-        """Start afresh: a plan ended as it meant to, so a later identical call is a new one."""
-        self._all, self._unused = [], []
+        """Drop the writes of a plan that ended as it meant to, so that an identical call is a new one."""
+        self._current = []
 
-    def add(self, request: Request, result: Part | Shaped, changes_files: bool) -> None:
+    def add(
+        self, request: Request, given: Mapping[str, Part], result: Part | Shaped, changes_files: bool
+    ) -> None:
         """Note a write that has just run."""
-        if changes_files and self._unused:
-            # After this change to a file, repeating an older one is no longer doing it twice.
-            stale = {id(write) for write in self._unused if set(write.request.paths) & set(request.paths)}
-            self._all = [write for write in self._all if id(write) not in stale]
-            self._unused = [write for write in self._unused if id(write) not in stale]
-        self._all.append(_Write(request, _copy(result, CLEAN)))
+        if changes_files:
+            # After this change to a file, repeating an older one is no longer doing it twice. That shows
+            # only in the file, whose label covers what decided this change.
+            self._earlier = [
+                write
+                for write in self._earlier
+                if not (write.changes_files and write.request.paths == request.paths)
+            ]
+        self._current.append(_Write(request, given, _copy(result, CLEAN), changes_files))
 
     def take(self, request: Request) -> tuple[Part | Shaped | None, Label]:
-        """Return the result of an identical write, if one is left, and what the search depended on.
+        """Return the result of an identical write, if there is one, and what the search depended on.
 
         Comparing with an earlier call's arguments reads them. If none matches, the call runs because
         of what they were, so the caller must add that label to its conditions.
         """
         own, compared = label_of(request), CLEAN
-        for index, write in enumerate(self._unused):
+        for write in self._earlier:
             earlier = write.request
             if earlier.tool.name != request.tool.name:
                 continue
-            differing = _differences(earlier, request)
+            differing = _differences(write, request)
             if not differing and earlier.arguments.keys() == request.arguments.keys():
-                del self._unused[index]
                 compared = join(compared, label_of(earlier)).selected
+                if self.on_replay is not None:
+                    self.on_replay(request.tool.name, join(compared, own))
                 return _copy(write.result, join(compared, own).computed), compared
             # One difference that this call may know of settles it, whatever the other arguments were.
             if not any(own.covers(label.selected) for label in differing):
@@ -65,17 +79,12 @@ class CompletedWrites:
         return None, compared.selected
 
 
-def _differences(earlier: Request, later: Request) -> list[Label]:
+def _differences(earlier: _Write, later: Request) -> list[Label]:
     return [
-        part.label
-        for name, part in earlier.arguments.items()
-        if name not in later.arguments or not _same(part.value, later.arguments[name].value)
+        earlier.given[name].label if name in earlier.given else CLEAN
+        for name, part in earlier.request.arguments.items()
+        if name not in later.arguments or not same(part.value, later.arguments[name].value)
     ]
-
-
-def _same(a: Any, b: Any) -> bool:
-    # Each attempt defines its classes anew, and NaN equals nothing, so equal text counts too.
-    return (a == b and isinstance(a, bool) == isinstance(b, bool)) or repr(a) == repr(b)
 
 
 def _copy(result: Part | Shaped, extra: Label) -> Part | Shaped:

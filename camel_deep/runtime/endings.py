@@ -33,6 +33,7 @@ _HINTS = {
     "NotADirectoryError": "That path is a file, not a folder.",
     "NotEnoughInformation": "The data did not hold the answer. Pass other data, ask for less, or catch "
     "NotEnoughInformation and skip that item.",
+    "PermissionError": "Some file there cannot be used. Narrow the path or the glob to the files needed.",
     "StopIteration": "Nothing matched. Give next() a default.",
     "TypeError": "A value had the wrong type. Check the tool's signature, and convert with str() or float().",
     "ValueError": "The data was not in the form that the plan assumed. Allow for headers, blank lines and "

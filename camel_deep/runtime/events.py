@@ -60,5 +60,10 @@ class Progress:
     message: str
 
 
+@dataclass(frozen=True, slots=True)
+class Replayed(Progress):
+    """A call in a retry got the result of an identical earlier one, and did not run."""
+
+
 Event = PlanWritten | CallDecided | CallFinished | AttemptFailed | Progress
 OnEvent = Callable[[Event], object]

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from inspect import isawaitable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from camel_deep.labels import CLEAN, Label, Part, Shaped, Trust, join
+from camel_deep.labels import CLEAN, Label, Part, Shaped, Trust, join, join_all
 from camel_deep.plan.host import Halt, HostCall, HostError
 from camel_deep.policy import Decision, Explanation, Policy, Request, ToolFacts
 from camel_deep.runtime.arguments import Binder, Bound
 from camel_deep.runtime.completed import CompletedWrites
-from camel_deep.runtime.provenance import in_words, label_of
+from camel_deep.runtime.provenance import in_words, label_of, marked_on
 from camel_deep.runtime.record import Entry, Record
 from camel_deep.text import printable
 from camel_deep.tools.base import Tool, ToolRun
+
+if TYPE_CHECKING:
+    from camel_deep.tools.files.named import NamedFiles
 
 _PLAIN = frozenset({str, int, float, bool, list, dict, type(None)})
 
@@ -51,6 +54,8 @@ class Gated:
         self.must_trust = must_trust
         """The arguments that a planner will read. No policy can admit untrusted data to them."""
         self.binder: Binder | None = None
+        self.files: NamedFiles | None = None
+        """Set for a host tool that takes paths."""
 
 
 class Gate:
@@ -71,8 +76,8 @@ class Gate:
         self._completed = completed
         self._calls = 0
         self._counts: dict[str, int] = {}
-        self._counted = CLEAN
-        """What decided the counts, and so has a part in any denial."""
+        self._counted: dict[str, Label] = {}
+        """What decided each count, and so has a part in any denial."""
 
     def call(self, gated: Gated, call: HostCall) -> Part | Shaped:
         """Run one call if the policy permits it. Raises `Stopped` if not, and `HostError` if it fails."""
@@ -87,13 +92,15 @@ class Gate:
                 if earlier is not None:
                     return earlier
                 if compared is not CLEAN:
-                    bound = gated.binder.bind(call._replace(conditions=join(call.conditions, compared)))
-            request = bound.request
-            run = ToolRun(
-                bound.values, request.arguments, request.conditions, call.line, self._calls + 1,
-                self._policy, request,
-            )  # fmt: skip
+                    call = call._replace(conditions=join(call.conditions, compared))
+                    bound = gated.binder.bind(call)
+            run = self._prepare(gated, call, bound)
             decision = self._decide(gated, call, bound, run)
+            if decision.verdict == "ask" and (used_up := self._used_up(run.request)) is not CLEAN:
+                bound = gated.binder.bind(call._replace(conditions=join(call.conditions, used_up)))
+                run = self._prepare(gated, call, bound)
+                decision = self._decide(gated, call, bound, run)
+            request = run.request
         except Exception as error:
             parts = {
                 name: Part(v, join(label, call.conditions)) for name, (v, label) in call.arguments.items()
@@ -107,15 +114,28 @@ class Gate:
             raise self._stop(entry)
         for rule in decision.counted:
             self._counts[rule] = self._counts.get(rule, 0) + 1
-            self._counted = join(self._counted, label_of(request))
+            self._counted[rule] = join(self._counted.get(rule, CLEAN), label_of(request))
         self._caller.check_cancelled()
-        result = self._run(gated.tool, run, entry)
+        result = self._run(gated, run, entry)
         if completed is not None:
-            completed.add(request, result, changes_files=gated.tool.labels_itself)
+            completed.add(bound.request, call.arguments, result, changes_files=gated.tool.labels_itself)
         return result
 
+    def _prepare(self, gated: Gated, call: HostCall, bound: Bound) -> ToolRun:
+        given = bound.request
+        request = given if gated.files is None else gated.files.carrying(given, call.line)
+        return ToolRun(
+            bound.values, given.arguments, given.conditions, call.line, self._calls + 1, self._policy, request
+        )
+
+    def _used_up(self, request: Request) -> Label:
+        """Return what decided the counts that have turned an allow into an ask."""
+        fresh = self._policy.decide(request, {})
+        rules = fresh.counted if fresh.verdict == "allow" else ()
+        return join_all(self._counted.get(rule, CLEAN) for rule in rules)
+
     def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
-        request = bound.request
+        request = run.request
         if bound.unusable:
             return _bad_argument(request, *bound.unusable, "no rule can allow it; pass a plain path or host")
         for name in gated.must_trust:
@@ -123,9 +143,10 @@ class Gate:
                 help = "no rule can allow it; work on the data in the plan, and print the result"
                 return _bad_argument(request, name, "a planner may read only trusted data", help)
         decision = self._policy.decide(request, self._counts)
-        if decision.verdict == "deny" or bound.misfit or gated.tool.precheck is None:
+        precheck = gated.tool.precheck if gated.files is None else gated.files.check
+        if decision.verdict == "deny" or bound.misfit or precheck is None:
             return decision
-        refusal = gated.tool.precheck(run)
+        refusal = precheck(run)
         if refusal is None:
             return decision
         return Decision(
@@ -151,35 +172,33 @@ class Gate:
     def _stop(self, entry: Entry) -> Stopped:
         explanation = entry.decision.explanation
         decided = label_of(entry.request) if explanation is None else explanation.decided
-        return Stopped(entry, join(join(decided, entry.request.conditions), self._counted))
+        return Stopped(entry, join_all([decided, entry.request.conditions, *self._counted.values()]))
 
-    def _run(self, tool: Tool, run: ToolRun, entry: Entry) -> Part | Shaped:
+    def _run(self, gated: Gated, run: ToolRun, entry: Entry) -> Part | Shaped:
+        tool, files, request = gated.tool, gated.files, run.request
         try:
-            value = tool.run(run)
-            if type(value) not in _PLAIN and isawaitable(value):
-                value = self._caller.wait(value)
+            if files is not None:
+                request = files.before(run)
+            try:
+                value = tool.run(run)
+                if type(value) not in _PLAIN and isawaitable(value):
+                    value = self._caller.wait(value)
+            finally:
+                if files is not None:
+                    request = files.after(run, request)
             if not tool.labels_itself:
-                value = self._policy.label_result(run.request, value, run.line, run.call)
+                value = self._policy.label_result(request, value, run.line, run.call)
         except Exception as error:
             if tool.labels_itself and isinstance(error, HostError):
                 failure = error
             else:
-                failure = HostError(error, self._error_label(run))
+                label = self._policy.label_error(request, run.line, run.call)
+                failure = HostError(error, join(label, marked_on(error, tool.name, run.line, run.call)))
             self._finish(entry, failure.error, failure.label)
             raise failure from None
         result: Part | Shaped = value
         self._finish(entry, None, result.label)
         return result
-
-    def _error_label(self, run: ToolRun) -> Label:
-        """Whatever the tool could have returned, and whatever it was given, may have made it fail."""
-        request = run.request
-        label = label_of(request).computed
-        for path in request.paths or (None,):
-            for host in request.hosts or (None,):
-                origin = self._policy.origin(request.tool.name, run.line, run.call, path, host)
-                label = join(Label.of(origin), label)
-        return label
 
     def _finish(self, entry: Entry, error: Exception | None, label: Label) -> None:
         try:

@@ -11,6 +11,7 @@ from camel_deep.models import ModelError
 from camel_deep.models.planner import Attempt, Planner
 from camel_deep.plan.host import Outcome
 from camel_deep.policy import Policy
+from camel_deep.runtime.advice import READS_FILES, WRITES_FILES, writes_made
 from camel_deep.runtime.bridge import AsyncBridge, Bridge
 from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.endings import Ending
@@ -107,6 +108,7 @@ class _Turn:
                     str(error) if self._run.reporter.admits(self._read) else "The planner's model failed."
                 )
                 return self._conclude(Ending("failed", _NOTHING_RAN, printable(message)))
+            earlier = len(self._run.record.entries)
             ending = self._run.attempt(source, self._read)
             # To do without reading a value is the usual way to do a task, and not giving up.
             if ending.denied is not None and ending.denied.request.tool.name != "observe":
@@ -122,8 +124,11 @@ class _Turn:
                 self._after_observing(ending)
             elif not self._prepare_retry(ending):
                 return self._conclude(ending)
-            self._history.append(Attempt(source, ending.feedback.value))
             self._read = join(self._read, ending.feedback.label.selected)
+            feedback = ending.feedback.value
+            if ending.status != "done":
+                feedback += writes_made(ending.outcome, self._run.record.entries[earlier:], self._read)
+            self._history.append(Attempt(source, feedback))
 
     def _write_plan(self) -> str:
         reporter = self._run.reporter
@@ -158,12 +163,12 @@ class _Turn:
     def _got_past(self, denial: Ending) -> bool:
         """Say whether a later plan did something in place of the denied call, and did not just give up.
 
-        Only a write can stand in for a write.
+        Only the same tool can stand in for it, or another that reads files or writes them as it does.
         """
         assert denial.denied is not None
-        any_will_do = denial.denied.request.tool.effect == "read"
+        name = denial.denied.request.tool.name
+        alike = next((tools for tools in (READS_FILES, WRITES_FILES) if name in tools), {name})
         return any(
-            (any_will_do or entry.request.tool.effect == "write")
-            and (entry.decision.verdict == "allow" or entry.approved)
+            entry.request.tool.name in alike and (entry.decision.verdict == "allow" or entry.approved)
             for entry in self._run.record.entries[denial.denied.number :]
         )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from camel_deep.labels import Label, Origin, join
+from camel_deep.labels import Label, Origin, join, join_all
 from camel_deep.policy import Request
+from camel_deep.runtime.structure import marks_in
 from camel_deep.text import printable
 
 
@@ -13,6 +14,14 @@ def label_of(request: Request) -> Label:
     for part in request.arguments.values():
         label = join(label, part.label)
     return label
+
+
+def marked_on(error: Exception, tool: str, line: int, call: int) -> Label:
+    """Return what the host added to an error with `Labeled`."""
+    return join_all(
+        Label.of(Origin(tool, line, call, None, False, mark.classes, mark.readers))
+        for mark in marks_in((error,))
+    )
 
 
 def in_words(label: Label) -> str:

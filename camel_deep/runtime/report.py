@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from camel_deep.labels import Label
 from camel_deep.policy import Policy
-from camel_deep.runtime.events import CallDecided, CallFinished, Event, PlanWritten
+from camel_deep.runtime.events import CallDecided, CallFinished, Event, PlanWritten, Replayed
 from camel_deep.runtime.provenance import in_words, label_of
 from camel_deep.runtime.record import Entry, Record
 from camel_deep.runtime.result import TOO_LONG, WITHHELD, ApprovalRequest, CallRecord
+from camel_deep.runtime.structure import shown
 from camel_deep.text import printable
 
 
@@ -49,9 +50,9 @@ class Reporter:
         # That a call was made at all tells of its conditions, so it is left out, not blanked.
         if self.admits(request.conditions):
             args = self._arguments(entry)
-            call = CallRecord(
-                request.tool.name, args, decision.verdict, decision.rule, entry.line, entry.approved
-            )
+            secret = decision.verdict != "deny" and self._policy.rule_is_secret(request)
+            rule = WITHHELD if secret else decision.rule
+            call = CallRecord(request.tool.name, args, decision.verdict, rule, entry.line, entry.approved)
             self.calls.append(call)
             if self._emit is not None:
                 self._emit(CallDecided(len(self.calls), call))
@@ -66,6 +67,10 @@ class Reporter:
         elif error is not None:
             event = replace(event, outcome="raised", error=printable(type(error).__name__, False))
         self.tell(event, entry.request.conditions)
+
+    def replayed(self, tool: str, label: Label) -> None:
+        """Say that a call got an earlier attempt's result, and did not run."""
+        self.tell(Replayed(f"{tool}: an earlier plan made this call"), label)
 
     def _arguments(self, entry: Entry) -> dict[str, object]:
         return {
@@ -82,7 +87,7 @@ class Reporter:
                 lines.append(f"  {name} = {WITHHELD}")
                 continue
             try:
-                lines.append(f"  {name} = {value!r}")
+                lines.append(f"  {name} = {shown(value)}")
             except ValueError:
                 if for_approver:
                     raise  # Nobody may approve what they cannot see.
@@ -93,5 +98,5 @@ class Reporter:
             lines.append(f"  Whether this call is made depends on data: {in_words(request.conditions)}")
         args = {name: part.value for name, part in request.arguments.items()}
         text = "\n".join(printable(line, keep_newlines=False) for line in lines)
-        shown = args if for_approver else self._arguments(entry)
-        return ApprovalRequest(self.run, request.tool.name, shown, rule, entry.line, text)
+        visible = args if for_approver else self._arguments(entry)
+        return ApprovalRequest(self.run, request.tool.name, visible, rule, entry.line, text)

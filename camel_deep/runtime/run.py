@@ -18,6 +18,7 @@ from camel_deep.plan import Interpreter
 from camel_deep.plan.host import HostCall, HostFunction
 from camel_deep.policy import Policy
 from camel_deep.runtime import builtins
+from camel_deep.runtime.advice import with_setup_help
 from camel_deep.runtime.bridge import Aborted, Bridge
 from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.endings import Ending, ending_of
@@ -76,16 +77,21 @@ class Run:
         self._setup = setup
         self._bridge = bridge
         self._policy = policy = setup.policy
+        self._has_planner = completed is not None
         self._standalone: ContextFactory | None = None
         self.record = MemoryRecord()
         emit = None if setup.on_event is None else partial(bridge.deliver, setup.on_event)
         self.reporter = Reporter(os.urandom(8).hex(), policy, self.record, emit)
         ask = None if setup.on_ask is None else self._ask
         self._gate = Gate(policy, self.reporter, bridge, ask, completed)
+        if completed is not None:
+            completed.on_replay = self.reporter.replayed
         self.usable: list[Tool] = []
         """The tools that a plan may name."""
         functions = self._host_functions(quarantine, has_planner=completed is not None)
-        self.interpreter = Interpreter(functions, policy.limits, [NotEnoughInformation], poll=bridge.check_cancelled)
+        self.interpreter = Interpreter(
+            functions, policy.limits, [NotEnoughInformation], poll=bridge.check_cancelled
+        )
         for name, value in (setup.inputs or {}).items():
             _check_input_name(name, functions)
             self.interpreter.bind(name, _label_input(name, value))
@@ -100,6 +106,7 @@ class Run:
             for tool in tools
         ]
         policy.check_tools([each.facts for each in gated])
+        self._watch_paths([each for each in gated if each.facts.paths and not each.tool.labels_itself])
         functions = []
         for each in gated:
             tool, refusal = each.tool, None
@@ -130,8 +137,18 @@ class Run:
 
         if not isinstance(self._setup.backend, Backend):
             raise TypeError("backend must be a MemoryBackend, a DiskBackend or a CompositeBackend")
-        protected = [Path(path) for path in (self._policy.path, self._setup.state_dir) if path is not None]
-        return file_tools(self._setup.backend, protected)
+        return file_tools(self._setup.backend, self._protected())
+
+    def _protected(self) -> list[Path]:
+        return [Path(path) for path in (self._policy.path, self._setup.state_dir) if path is not None]
+
+    def _watch_paths(self, tools: list[Gated]) -> None:
+        if tools:
+            from camel_deep.tools.files.named import NamedFiles
+
+            files = NamedFiles(self._policy, self._setup.backend, self._protected(), [t.facts for t in tools])
+            for each in tools:
+                each.files = files
 
     def _host_tools(self) -> list[Tool]:
         tools = []
@@ -169,6 +186,8 @@ class Run:
         outcome = self.interpreter.run(source, conditions)
         if isinstance(outcome.halt, Aborted):
             raise outcome.halt
+        if not self._has_planner:
+            outcome = with_setup_help(outcome)
         return ending_of(outcome, conditions, self.reporter)
 
     def result(self, ending: Ending, earlier_output: Part | None = None) -> RunResult:

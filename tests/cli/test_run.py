@@ -194,3 +194,9 @@ def test_help_and_a_plan_load_no_framework():
         command = [sys.executable, "-c", script, *arguments]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True)
         assert set(done.stdout.split("\n")[-2].split()) <= allowed
+
+
+def test_an_argument_too_long_to_print_does_not_stop_the_report(cli):
+    done = cli(*plan_arguments('read_file("/note.txt", 10**5000)'), "--json")
+    assert (done.returncode, one_object(done.stdout)["status"]) == (0, "done")
+    assert "offset=<too long to print>" in done.stderr

@@ -102,14 +102,14 @@ def test_a_pause_or_a_refusal_is_never_retried(on_ask, status):
     ("plans", "sent", "value"),
     [
         (["send('a')\n1 / 0", "[send(to='ana', body='a'), send('b')]"], ["a", "b"], [1, 2]),
-        (["send('a')\nsend('a')\n1 / 0", "[send('a') for _ in range(3)]"], ["a"] * 3, [1, 2, 3]),
+        (["send('a')\nsend('a')\n1 / 0", "[send('a') for _ in range(3)]"], ["a"] * 2, [1, 1, 1]),
         (["send('a')\n1 / 0", "send('b')\n1 / 0", "[send('b'), send('a')]"], ["a", "b"], [2, 1]),
-        (["send('a')\n1 / 0", "send('a')\n1 / 0", "[send('a'), send('a')]"], ["a", "a"], [1, 2]),
+        (["send('a')\n1 / 0", "send('a')\n1 / 0", "[send('a'), send('a')]"], ["a"], [1, 1]),
         (["send(1)\n1 / 0", "send(True)"], [1, True], 2),
         (["send('a')\nobserve(1)", "send('a')"], ["a", "a"], 2),
     ],
 )
-def test_each_completed_write_stands_in_for_one_identical_call(plans, sent, value):
+def test_each_completed_write_stands_in_for_every_identical_call(plans, sent, value):
     office = Office()
     result, _ = plan_and_run(plans, CLEAN_SEND, tools=office.tools)
     assert (office.sent, result.value) == (sent, value)
