@@ -32,6 +32,14 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("camel_deep")
 
+_UNSUPPORTED = {
+    "subagents": "give their tools to this agent",
+    "skills": "put the guidance in instruction=",
+    "memory": "put the guidance in instruction=",
+    "interrupt_on": "use an [[ask]] rule in the policy, with on_ask=",
+    "backend_factory": "pass backend=",
+}
+
 
 def create_deep_agent(
     model: str | BaseLlm | None = None,
@@ -45,6 +53,7 @@ def create_deep_agent(
     base_url: str | None = None,
     state_dir: str | os.PathLike[str] | None = None,
     on_ask: OnAsk | None = None,
+    **unsupported: Any,
 ) -> BaseAgent:
     """Make an ADK agent that plans each user's message, and runs the plan behind `policy`.
 
@@ -60,9 +69,11 @@ def create_deep_agent(
         base_url: The address of your own model server.
         state_dir: A state directory, which no file tool may read or write.
         on_ask: Decides each call that needs approval. Without it such a call ends the turn.
+        unsupported: Keywords of adk-deepagents that this version lacks. Each must be None or empty.
 
     A mistake in these raises TypeError, ValueError, `PolicyError` or `ModelError`.
     """
+    _refuse(unsupported)
     if isinstance(policy, str | os.PathLike):
         policy = Policy.load(policy)
     if not isinstance(tools, Iterable | None) or isinstance(tools, str):
@@ -77,6 +88,14 @@ def create_deep_agent(
     agent = DeepAgent(name=name, description="Does a task with tools, under a security policy.")
     agent._setup = _Setup(policy, planner, quarantine, tools, instruction, backend, state_dir, on_ask)
     return agent
+
+
+def _refuse(unsupported: dict[str, Any]) -> None:
+    for name, value in unsupported.items():
+        if name not in _UNSUPPORTED:
+            raise TypeError(f"create_deep_agent() got an unexpected keyword argument {name!r}")
+        if value:
+            raise ValueError(f"{name} is not supported by this version: {_UNSUPPORTED[name]}")
 
 
 @dataclass(frozen=True)
