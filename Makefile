@@ -15,7 +15,7 @@ help:
 	@echo "make lint           run ruff, mypy and import-linter"
 	@echo "make format         let ruff fix what it can"
 	@echo "make bench          time the interpreter beside CPython, smolagents and Monty"
-	@echo "make properties     check 100,000 generated programs twice over; takes about an hour"
+	@echo "make properties     check 100,000 generated programs; takes most of an hour"
 	@echo "make mutants        break the label rules one at a time, and see the tests notice"
 	@echo "make install-check  install from a wheel and from git, and run both outside the checkout"
 	@echo "make constraints    pin the dependencies again; needs uv"

@@ -291,7 +291,7 @@ class Aliases:
         self._define(node.target, value)
         return value
 
-    def _call(self, node: ast.Call) -> Flow:
+    def _call(self, node: ast.Call, discarded: bool = False) -> Flow:
         method = None
         if isinstance(node.func, ast.Attribute):
             receiver = self._value(node.func.value)
@@ -312,7 +312,7 @@ class Aliases:
             else:
                 arguments[keyword.arg] = Argument(value, self._changer(keyword.value, late=True))
         call = Call(self.solver, self.site(node), self._effects, arguments)
-        call.loose = self.solver.union(*loose)
+        call.loose, call.discarded = self.solver.union(*loose), discarded
         call.callee.take(callee)
         if method is not None and isinstance(node.func, ast.Attribute):
             call.link_library(method, Argument(receiver, self._changer(node.func.value)))
@@ -375,6 +375,9 @@ class Aliases:
             self._apart(statement, self._value, statement)
 
     def _expression(self, node: ast.Expr) -> None:
+        if isinstance(node.value, ast.Call) and node not in self.plan.closing:
+            self._call(node.value, discarded=True)
+            return
         value = self._value(node.value)
         if node in self.plan.closing:
             self._effects.targets.append(self.vm.answer)

@@ -65,6 +65,8 @@ class Call:
         self.arguments = arguments
         self.loose: Flow | None = None
         """Arguments whose position or name the source does not show."""
+        self.discarded = False
+        """Whether the result is thrown away, so that what it holds does not matter."""
         self.result = Flow(solver)
         self.callee = Flow(solver)
         self.callee.watch(self._link)
@@ -142,6 +144,8 @@ class Call:
             site.writes.parts.append(self._change(receiver))
             if not does & (Does.HOLDS | Does.CALLS):
                 return
+        if self.discarded and not does & (Does.DEFERS | Does.CALLS | Does.FILLS):
+            return
         self._make(does, solver.union(kept, inside if does & Does.HOLDS else None))
         if does & Does.CALLS:
             self._call_back(solver.union(everything, inside))

@@ -235,10 +235,15 @@ class Expressions(Arithmetic):
                 return made, CLEAN
 
             return literal
-        pairs = [(key and self.expression(key), value) for key, value in zip(node.keys, values, strict=True)]
-        return lambda frame: site.perform(
-            make_dict, [(key and key(frame), value(frame)) for key, value in pairs]
-        )[0]
+        pairs = [
+            (self.expression(key), value) if key else (None, _unpacked(site, value))
+            for key, value in zip(node.keys, values, strict=True)
+        ]
+
+        def run(frame: Frame) -> Value:
+            return site.perform(make_dict, [(key and key(frame), value(frame)) for key, value in pairs])[0]
+
+        return run
 
     # Text
 
@@ -281,6 +286,7 @@ class Expressions(Arithmetic):
     def on_Call(self, node: ast.Call) -> Eval:
         site, callee, positional = self.site(node), self.expression(node.func), self.elements(node.args)
         keywords = [(keyword.arg, self.expression(keyword.value)) for keyword in node.keywords]
+        keywords = [(name, value if name else _unpacked(site, value)) for name, value in keywords]
 
         def run(frame: Frame) -> Value:
             function = callee(frame)
@@ -319,17 +325,27 @@ def make_dict(site: Site, pairs: list[tuple[Value | None, Value]], shape: Label 
         if key is not None:
             mappings.insert(site, made, key, value)
         else:
-            mappings.build(site, made, _mapping(site, value), {})
+            mappings.build(site, made, value, {})
             if len(pairs) > 1:
                 # This grows a dict, which is computing.
                 site.vm.depend(site.vm.local.computed)
     return mappings.finish(site, made)
 
 
-def _mapping(site: Site, operand: Value) -> Value:
-    if not isinstance(site.look(operand), Dict):
-        raise TypeError(f"'{type_name(operand[0])}' object is not a mapping")
-    return operand
+def _unpacked(site: Site, operand: Eval) -> Eval:
+    """Compile a `**` operand. It is read at once, since a later operand may change it."""
+    return lambda frame: site.perform(_snapshot, operand(frame))[0]
+
+
+def _snapshot(site: Site, operand: Value) -> Value:
+    source = site.look(operand)
+    if not isinstance(source, Dict):
+        raise TypeError(f"'{type_name(source)}' object is not a mapping")
+    site.vm.spend(len(source.items) >> 2)
+    copy = Dict(site.home.containers, dict(source.items), dict, source.shape())
+    copy.presence, copy.key_label = source.presence, source.key_label
+    copy.labels = dict(source.labels) if source.labels else None
+    return copy, operand[1]
 
 
 def _keywords(site: Site, given: list[tuple[str | None, Value]]) -> dict[str, Value]:
@@ -337,7 +353,7 @@ def _keywords(site: Site, given: list[tuple[str | None, Value]]) -> dict[str, Va
     for name, value in given:
         entries = [(name, value)]
         if name is None:
-            source = _mapping(site, value)[0]
+            source = value[0]
             site.vm.depend(join(join(value[1], source.extent()), source.key_label))
             site.vm.spend(len(source.items))
             entries = [(key, mappings.entry_of(value, key)) for key in source.items]

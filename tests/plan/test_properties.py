@@ -54,36 +54,39 @@ def check_noninterference(program):
     return first, second
 
 
-def check_fidelity(program):
-    ours = run(program)
+def check_fidelity(program, ours=None):
+    """Return whether the two could be compared. CPython has no limit that would end an endless plan."""
+    ours = ours or run(program)
     if ours.error == "LimitError":
-        return None
+        return False
     theirs = run_in_cpython(program)
     assert [values for values, _ in ours.sunk] == [values for values, _ in theirs.sunk]
     assert ours.printed.value == theirs.printed.value
     assert ours.error == theirs.error, (ours.message, theirs.message)
-    return ours
+    return True
 
 
 @SEED
 @SETTINGS
 @given(programs)
-def test_a_sink_that_may_not_see_the_secret_gets_the_same_calls(program):
+def test_generated_programs_keep_the_secret_and_do_what_cpython_does(program):
     note(program)
     first, second = check_noninterference(program)
+    assume(check_fidelity(program, first))
     event("a run stopped" if first.error or second.error else "both runs ended")
     if [values for values, _ in first.sunk] != [values for values, _ in second.sunk]:
         event("the secret changed the calls")
 
 
-@SEED
-@SETTINGS
-@given(programs)
-def test_a_plan_does_what_cpython_does(program):
-    note(program)
-    trace = check_fidelity(program)
-    assume(trace is not None)
-    event("raised" if trace.error else "ended")
+@pytest.mark.parametrize(
+    "program",
+    [
+        "d = {'a': 1}\nsink({**d, 'b': d.pop('a')})",
+        "d = {'a': 1}\nsink(dict(**d, b=d.pop('a')))",
+    ],
+)
+def test_a_double_star_operand_is_read_before_the_next(program):
+    assert check_fidelity(program)
 
 
 TRICKY = {
