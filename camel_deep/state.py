@@ -13,3 +13,12 @@ def default_state_dir() -> Path:
     import platformdirs
 
     return platformdirs.user_state_path("camel-deep", appauthor=False)
+
+
+def cache_dir() -> Path:
+    """Return where the local model is kept. It holds the planner's weights, so no tool may touch it."""
+    if chosen := os.environ.get("CAMEL_DEEP_CACHE_DIR"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_cache_path("camel-deep", appauthor=False)

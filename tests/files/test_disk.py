@@ -240,6 +240,15 @@ def test_no_tool_reaches_the_policy_or_the_state_directory(root, tmp_path):
     assert files.read_file("/w/plan.py") == "1"
 
 
+def test_no_tool_reaches_the_local_model_s_weights(root, tmp_path, monkeypatch):
+    fill(root, {"cache/model.gguf": "weights"})
+    monkeypatch.setenv("CAMEL_DEEP_CACHE_DIR", str(root / "cache"))
+    files = Files(DiskBackend(root, tmp_path / "state"), Policy.parse(f"version = 1\n{ALLOW_ALL}"))
+    with pytest.raises(Denied, match="no tool may"):
+        files.write_file("/cache/model.gguf", "x", True)
+    assert (root / "cache/model.gguf").read_text() == "weights"
+
+
 def test_a_bad_root_is_explained(root):
     with pytest.raises(WorkspaceError, match="no such folder"):
         DiskBackend(root / "none")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from camel_deep.labels import Label, Trust, join, join_all
 from camel_deep.paths import fold_path
-from camel_deep.state import default_state_dir
+from camel_deep.state import cache_dir, default_state_dir
 from camel_deep.text import printable
 from camel_deep.tools.base import Refusal, ToolRun
 from camel_deep.tools.files.backend import Backend, Kind, below, is_reserved, parents
@@ -26,7 +26,7 @@ class Guard:
         self._backend = backend
         self._read_only: list[str] = []
         self._sealed: list[str] = []
-        for path in (*map(Path, protected), *backend.state_dirs(), default_state_dir()):
+        for path in (*map(Path, protected), *backend.state_dirs(), default_state_dir(), cache_dir()):
             (self._read_only if path.is_file() else self._sealed).extend(self._locate(path))
         for path in backend.read_only_files():
             self._read_only += self._locate(path)
