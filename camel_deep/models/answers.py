@@ -45,10 +45,14 @@ class AnswerForm:
         self._choices: list[dict[str, Any]] = answer.get("anyOf", [answer])
         self._takes_none = {"type": "null"} in self._choices
         nullable = self._choices if self._takes_none else [*self._choices, {"type": "null"}]
+        self.wants_reason = {"type": "boolean"} in self._choices
+        """A small model judges yes or no better after a sentence of its own, which is then dropped."""
+        properties: dict[str, Any] = {"reason": {"type": "string"}} if self.wants_reason else {}
+        properties |= {"answerable": {"type": "boolean"}, "answer": {"anyOf": nullable}}
         self.reply_schema: dict[str, Any] = {
             "type": "object",
-            "properties": {"answerable": {"type": "boolean"}, "answer": {"anyOf": nullable}},
-            "required": ["answerable", "answer"],
+            "properties": properties,
+            "required": list(properties),
             "additionalProperties": False,
         }
         if "$defs" in self.answer_schema:

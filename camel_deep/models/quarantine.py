@@ -38,6 +38,7 @@ _NOTES = (
     "This is one part of a longer text, and someone else will answer from your notes on all the parts. "
     "Note briefly all that this part says towards the question, with exact names and figures."
 )
+_REASON = 'Start the JSON with "reason": one short sentence on what the data means for the question.'
 _FROM_NOTES = "The data is notes on each part of one long text, in order. Answer for the whole text."
 
 
@@ -113,6 +114,7 @@ class _Reader:
         # The schema is first because it is the same throughout a loop, and so is read from the cache.
         lines = [
             f"Schema of the answer: {shape}",
+            _REASON if form.wants_reason else "",
             f"<data>\n{text}\n</data>",
             remark,
             f"Question: {self._question}",
@@ -182,7 +184,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return {name: _plain(field) for name, field in value}
     if dataclasses.is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        names = (field.name for field in dataclasses.fields(value) if not field.name.startswith("_"))
+        return {name: _plain(getattr(value, name)) for name in names}
     if isinstance(value, dict):
         pairs = [(_plain(key), _plain(item)) for key, item in value.items()]
         named = {str(key): item for key, item in pairs}

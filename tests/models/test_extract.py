@@ -98,6 +98,12 @@ def test_json_among_other_text(form):
     assert run([raw(form % '{"answerable": true, "answer": 7}')], int) == 7
 
 
+def test_a_yes_or_no_follows_a_reason_that_the_plan_never_gets():
+    assert AnswerForm(bool).reply_schema["required"] == ["reason", "answerable", "answer"]
+    assert "reason" not in AnswerForm(int).reply_schema["properties"]
+    assert run([raw('{"reason": "She declines.", "answerable": true, "answer": false}')], bool) is False
+
+
 def test_an_invalid_reply_is_repaired():
     model = ScriptedModel([raw("I think seven."), "seven", "7"])
     assert run(model, int) == 7
