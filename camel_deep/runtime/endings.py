@@ -26,9 +26,10 @@ _HINTS = {
     "FileNotFoundError": "There is no such path. Use the task's exact path, or find it with ls() or glob().",
     "IndexError": "A list or text was shorter than the plan assumed. Check its length first.",
     "InvalidOperation": "The text is not a plain number. Remove symbols and commas, or use extract().",
-    "IsADirectoryError": "That path is a folder. List it with ls() or glob(), and read the files in it.",
+    "IsADirectoryError": 'That path is a folder. Loop over glob("**/*", folder), and read each file.',
     "JSONDecodeError": "The text is not JSON. Parse it another way, or use extract().",
-    "KeyError": "There is no such key. Do not guess keys: loop over .items(), or use .get() or extract().",
+    "KeyError": "There is no such key, so do not use it again or guess another. Print the whole row or "
+    "record in its place, or pass the data to extract().",
     "NameError": "That variable was never assigned. Assign it in this plan.",
     "NotADirectoryError": "That path is a file, not a folder.",
     "NotEnoughInformation": "The data did not hold the answer. Pass other data, ask for less, or catch "
