@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import threading
 import warnings
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -43,6 +45,7 @@ _TOKENS = ("ctx", "op", "ops")
 _CLASS_HELP = "A class only lists fields, as in `class Item(BaseModel): name: str`. Put code in a function."
 _STEP_NODES = 8
 _FILE_NAME = "<plan>"
+_PARSER = threading.RLock()
 LONGEST_NAME = 200
 """Names are printed with each value of a class, and so must stay small."""
 
@@ -89,7 +92,12 @@ def too_nested(limits: Limits, line: int = 1) -> Rejected:
 def _parse(text: str, mode: str) -> Any:
     # "\d" in a regular expression means what its writer meant. The filter touches only plans.
     warnings.filterwarnings("ignore", module=_FILE_NAME)
-    return ast.parse(text, _FILE_NAME, mode)
+    # Python 3.11 keeps the parser's depth count in one place for all threads, and fails if two overlap.
+    with _PARSER, suppress(SystemError):
+        return ast.parse(text, _FILE_NAME, mode)
+    # The other thread was one of the host's.
+    with _PARSER:
+        return ast.parse(text, _FILE_NAME, mode)
 
 
 def children(node: ast.AST) -> list[ast.AST]:
