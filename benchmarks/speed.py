@@ -114,7 +114,9 @@ def main(arguments: list[str]) -> None:
         print(f"| Workload | {' | '.join(engines)} |\n|---|{'---:|' * len(engines)}")
         for name, source in plans.items():
             best = measure(engines, source, rounds=9)
-            cells = [f"{seconds * 1e3:.2f} ms ({seconds / best['cpython']:.1f}x)" for seconds in best.values()]
+            cells = [
+                f"{seconds * 1e3:.2f} ms ({seconds / best['cpython']:.1f}x)" for seconds in best.values()
+            ]
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
             if name == "tool_calls":
                 per_call = best["camel-deep"] * 1e3

@@ -21,3 +21,12 @@ def supplied_key_paths() -> list[Path]:
     """Return the journal's secret key files that the environment names."""
     chosen = (os.environ.get(name) for name in (SIGNING_KEY_VARIABLE, STORAGE_KEY_VARIABLE))
     return [Path(path).expanduser().absolute() for path in chosen if path]
+
+
+def cache_dir() -> Path:
+    """Return where the local model is kept. It holds the planner's weights, so no tool may touch it."""
+    if chosen := os.environ.get("CAMEL_DEEP_CACHE_DIR"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_cache_path("camel-deep", appauthor=False)

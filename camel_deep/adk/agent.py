@@ -39,6 +39,12 @@ if TYPE_CHECKING:
 logger = logging.getLogger("camel_deep")
 
 _NO_JOURNAL = "The journal cannot be used, and no call runs without it. The server's log says why."
+_UNSUPPORTED = {
+    "subagents": "give their tools to this agent",
+    "skills": "put the guidance in instruction=",
+    "memory": "put the guidance in instruction=",
+    "backend_factory": "pass backend=",
+}
 
 
 def create_deep_agent(
@@ -54,6 +60,7 @@ def create_deep_agent(
     state_dir: str | os.PathLike[str] | None = None,
     interrupt_on: Mapping[str, bool] | None = None,
     on_ask: OnAsk | None = None,
+    **unsupported: Any,
 ) -> BaseAgent:
     """Make an ADK agent that plans each user's message, and runs the plan behind `policy`.
 
@@ -71,9 +78,11 @@ def create_deep_agent(
             or else your user state folder. No file tool may read or write it.
         interrupt_on: Tools that need approval even where the policy allows them, as {"send_email": True}.
         on_ask: Decides each call that needs approval. Without it the session's user is asked.
+        unsupported: Keywords of adk-deepagents that this version lacks. Each must be None or empty.
 
     A mistake in these raises TypeError, ValueError, `PolicyError` or `ModelError`.
     """
+    _refuse(unsupported)
     if isinstance(policy, str | os.PathLike):
         policy = Policy.load(policy)
     if not isinstance(tools, Iterable | None) or isinstance(tools, str):
@@ -94,6 +103,14 @@ def create_deep_agent(
         policy, planner, quarantine, tools, instruction, backend, folder, on_ask, interrupt_on
     )
     return agent
+
+
+def _refuse(unsupported: dict[str, Any]) -> None:
+    for name, value in unsupported.items():
+        if name not in _UNSUPPORTED:
+            raise TypeError(f"create_deep_agent() got an unexpected keyword argument {name!r}")
+        if value:
+            raise ValueError(f"{name} is not supported by this version: {_UNSUPPORTED[name]}")
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from camel_deep.cli.options import state_dir
 from camel_deep.cli.policies import load_policy
 from camel_deep.cli.questions import finish, show_question
 from camel_deep.cli.report import Report
-from camel_deep.cli.run import Workspace, quiet_libraries
+from camel_deep.cli.run import open_workspace, quiet_libraries
 from camel_deep.models import ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import PolicyError
@@ -140,7 +140,7 @@ class _Command:
         setup = start.context["cli"]
         assert start.policy_path is not None
         policy = load_policy(start.policy_path, setup["trust_keys"])
-        workspace = Workspace(setup["workspace"], str(folder), setup["plan_file"])
+        workspace = open_workspace(setup["workspace"], str(folder), setup["plan_file"])
         if str(workspace.root) != setup["workspace"]:
             raise ResumeError(
                 f"the workspace {setup['workspace']} is now a link to another folder\nhelp: put it back"

@@ -278,6 +278,8 @@ class JournalGate(Gate):
 
     def _perform(self, gated: Gated, run: ToolRun) -> Part | Shaped:
         tool = gated.tool
+        if gated.files is not None and (self._skip_tool or isinstance(self._tape.peek(), entries.Result)):
+            gated.files.recall(run)
         if self._skip_tool:
             return Part(None, self._policy.label_error(run.request, run.line, run.call))
         if past := self._tape.take(entries.Result):

@@ -17,7 +17,7 @@ _MOST_LISTED = 10
 
 
 class Relabeller:
-    """Exact for the host's tools and for models. A file tool also reads the workspace, which is not here."""
+    """Exact for models and for tools that take no path. The others depend on the workspace, which is not here."""
 
     def __init__(self, old: Policy, new: Policy, history: entries.RunHistory, codec: Codec) -> None:
         self._old, self._new, self._history, self._codec = old, new, history, codec
@@ -43,6 +43,16 @@ class Relabeller:
 
     def result(self, past: entries.Result, value: Part | Shaped, tool: Tool, run: ToolRun) -> Part | Shaped:
         """Return `value` with its new labels."""
+        if not tool.labels_itself and run.request.paths:
+            # The labels stored with those files had a part in it.
+            self._kept.append(run.call)
+            return value
+        if not tool.labels_itself and past.outcome == "raised":
+            # An error can also carry the host's own marks, which the record does not keep apart.
+            if not self._old.label_error(run.request, run.line, run.call).covers(value.label):
+                self._kept.append(run.call)
+                return value
+            return Part(value.value, self._new.label_error(run.request, run.line, run.call))
         if not tool.labels_itself:
             whole = value.value if past.unlabelled is None else self._codec.unpack(past.unlabelled)
             return self._new.label_result(run.request, whole, run.line, run.call)

@@ -185,6 +185,4 @@ class _ReplayGate(JournalGate):
         value: Part | Shaped | None = super()._recorded(past, tool, run)
         if value is None or self.relabeller is None:
             return value
-        if past.outcome == "raised" and not tool.labels_itself:
-            return Part(value.value, self._policy.label_error(run.request, run.line, run.call))
         return self.relabeller.result(past, value, tool, run)

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from functools import partial
 from inspect import isawaitable
 from pathlib import Path
-from traceback import walk_tb
 from typing import TYPE_CHECKING, Any
 
 from camel_deep.labels import CLEAN, Label, Labeled, Origin, Part, Shaped, join
 from camel_deep.models.errors import NotEnoughInformation
 from camel_deep.plan import Interpreter
-from camel_deep.plan.host import HostCall, HostFunction, Outcome
+from camel_deep.plan.host import HostCall, HostFunction
 from camel_deep.policy import Policy
 from camel_deep.runtime import builtins
+from camel_deep.runtime.advice import with_setup_help
 from camel_deep.runtime.bridge import Aborted, Bridge
 from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.endings import Ending, ending_of
@@ -102,12 +102,15 @@ class Run:
         self._setup = setup
         self._bridge = bridge
         self._policy = policy = setup.policy
+        self._has_planner = completed is not None
         self._standalone: ContextFactory | None = None
         self.record = MemoryRecord()
         emit = None if setup.on_event is None else self._emit
         self.reporter = Reporter(tape.run if tape else os.urandom(8).hex(), policy, self.record, emit)
         ask = None if setup.on_ask is None else self._ask
         self._gate = self._gate_with(self.reporter, bridge, ask, completed, setup.interrupted)
+        if completed is not None:
+            completed.on_replay = self.reporter.replayed
         self.given_tools = self._given_tools()
         self.usable: list[Tool] = []
         """The tools that a plan may name."""
@@ -159,6 +162,7 @@ class Run:
             for tool in tools
         ]
         policy.check_tools([each.facts for each in gated])
+        self._watch_paths([each for each in gated if each.facts.paths and not each.tool.labels_itself])
         functions = []
         for each in gated:
             tool, refusal = each.tool, None
@@ -189,8 +193,18 @@ class Run:
 
         if not isinstance(self._setup.backend, Backend):
             raise TypeError("backend must be a MemoryBackend, a DiskBackend or a CompositeBackend")
-        protected = [Path(path) for path in (self._policy.path, self._setup.state_dir) if path is not None]
-        return file_tools(self._setup.backend, protected)
+        return file_tools(self._setup.backend, self._protected())
+
+    def _protected(self) -> list[Path]:
+        return [Path(path) for path in (self._policy.path, self._setup.state_dir) if path is not None]
+
+    def _watch_paths(self, tools: list[Gated]) -> None:
+        if tools:
+            from camel_deep.tools.files.named import NamedFiles
+
+            files = NamedFiles(self._policy, self._setup.backend, self._protected(), [t.facts for t in tools])
+            for each in tools:
+                each.files = files
 
     def _host_tools(self) -> list[Tool]:
         tools = []
@@ -225,20 +239,12 @@ class Run:
     def attempt(self, source: str, conditions: Label = CLEAN) -> Ending:
         """Check and run one plan. Raises `Aborted` if the caller gave up or one of its handlers failed."""
         self._bridge.check_cancelled()
-        outcome = self._interpret(source, conditions)
+        outcome = self.interpreter.run(source, conditions)
         if isinstance(outcome.halt, Aborted):
             raise outcome.halt
+        if not self._has_planner:
+            outcome = with_setup_help(outcome)
         return ending_of(outcome, conditions, self.reporter)
-
-    def _interpret(self, source: str, conditions: Label) -> Outcome:
-        while True:
-            try:
-                return self.interpreter.run(source, conditions)
-            except SystemError as error:
-                # Python 3.11's parser fails if another thread parses meanwhile. None of the plan has run.
-                checking = any(frame.f_code.co_name == "check" for frame, _ in walk_tb(error.__traceback__))
-                if not (checking and "AST constructor recursion depth mismatch" in str(error)):
-                    raise
 
     def result(self, ending: Ending, earlier_output: Part | None = None) -> RunResult:
         """Make the run's result from its last ending, keeping back what `[answer]` does not accept."""

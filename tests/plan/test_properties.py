@@ -54,33 +54,82 @@ def check_noninterference(program):
     return first, second
 
 
-def check_fidelity(program):
-    ours = run(program)
+def check_fidelity(program, ours=None):
+    """Return whether the two could be compared. CPython has no limit that would end an endless plan."""
+    ours = ours or run(program)
     if ours.error == "LimitError":
-        return None
+        return False
     theirs = run_in_cpython(program)
     assert [values for values, _ in ours.sunk] == [values for values, _ in theirs.sunk]
     assert ours.printed.value == theirs.printed.value
     assert ours.error == theirs.error, (ours.message, theirs.message)
-    return ours
+    return True
 
 
 @SEED
 @SETTINGS
 @given(programs)
-def test_a_sink_that_may_not_see_the_secret_gets_the_same_calls(program):
+def test_generated_programs_keep_the_secret_and_do_what_cpython_does(program):
     note(program)
     first, second = check_noninterference(program)
+    assume(check_fidelity(program, first))
     event("a run stopped" if first.error or second.error else "both runs ended")
     if [values for values, _ in first.sunk] != [values for values, _ in second.sunk]:
         event("the secret changed the calls")
 
 
-@SEED
-@SETTINGS
-@given(programs)
-def test_a_plan_does_what_cpython_does(program):
-    note(program)
-    trace = check_fidelity(program)
-    assume(trace is not None)
-    event("raised" if trace.error else "ended")
+@pytest.mark.parametrize(
+    "program",
+    [
+        "d = {'a': 1}\nsink({**d, 'b': d.pop('a')})",
+        "d = {'a': 1}\nsink(dict(**d, b=d.pop('a')))",
+    ],
+)
+def test_a_double_star_operand_is_read_before_the_next(program):
+    assert check_fidelity(program)
+
+
+TRICKY = {
+    "a tool that uses up an iterator or gets a number": """
+it = iter([1, 2])
+echo(it if c else 0)
+sink(list(it))""",
+    "the cache of patterns": """
+p = re.compile("a")
+if c:
+    [re.compile(str(i)) for i in range(20)]
+sink(p is re.compile("a"))""",
+    "the cache of types": """
+if c:
+    List[Union[bytes, float]]
+sink(str(List[Union[float, bytes]]))""",
+    "the identity of types": """
+t = List[int]
+if c:
+    [List[Literal[i]] for i in range(200)]
+sink(t is List[int])""",
+    "an iterator as a default": """
+it = iter([1])
+if c:
+    class Box(BaseModel):
+        xs: list = it
+sink(list(it))""",
+    "a chosen callee in a branch": """
+def mark(xs):
+    xs.append(1)
+a, b = [[] for _ in "ab"]
+if c:
+    (mark if other() else len)(a)
+sink(b)""",
+}
+
+
+@pytest.mark.parametrize("name", TRICKY)
+def test_nothing_shows_in(name):
+    check_noninterference(f"c = secret() == 'yes'\n{TRICKY[name]}\n")
+
+
+@pytest.mark.parametrize("lost", ["list | list", "statistics.mode([list])"])
+def test_a_call_that_the_analysis_missed_stops_the_run(lost):
+    trace = run(f"it = iter([1])\nk = {lost}\nk(it)\nsink(1)")
+    assert ("cannot track" in trace.message, trace.sunk) == (True, [])
