@@ -62,7 +62,6 @@ def run(options: argparse.Namespace, report: Report) -> Exit:
     return finish(report, result, job.workspace.state_dir, options.state_dir)
 
 
-@contextmanager
 def open_workspace(root: str, state_dir: str | None, plan_file: str | None) -> DiskBackend:
     """Return the folder, in which no tool can change the plan file."""
     workspace = DiskBackend(root, state_dir)
@@ -71,6 +70,7 @@ def open_workspace(root: str, state_dir: str | None, plan_file: str | None) -> D
     return workspace
 
 
+@contextmanager
 def quiet_libraries() -> Iterator[None]:
     """The SDKs log tracebacks, and with them data, for failures that the run reports itself."""
     if os.environ.get("CAMEL_DEEP_DEBUG"):

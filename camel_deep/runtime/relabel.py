@@ -17,7 +17,7 @@ _MOST_LISTED = 10
 
 
 class Relabeller:
-    """Exact for models and for tools that take no path. The others depend on the workspace, which is not here."""
+    """Exact unless a result's label depends on the workspace, which is not here."""
 
     def __init__(self, old: Policy, new: Policy, history: entries.RunHistory, codec: Codec) -> None:
         self._old, self._new, self._history, self._codec = old, new, history, codec
@@ -43,17 +43,15 @@ class Relabeller:
 
     def result(self, past: entries.Result, value: Part | Shaped, tool: Tool, run: ToolRun) -> Part | Shaped:
         """Return `value` with its new labels."""
-        if not tool.labels_itself and run.request.paths:
-            # The labels stored with those files had a part in it.
-            self._kept.append(run.call)
-            return value
-        if not tool.labels_itself and past.outcome == "raised":
-            # An error can also carry the host's own marks, which the record does not keep apart.
-            if not self._old.label_error(run.request, run.line, run.call).covers(value.label):
+        if not tool.labels_itself:
+            # Labels stored with its files, and the host's marks on an error, are not recorded apart.
+            mixed = bool(run.request.paths) or past.outcome == "raised"
+            explained = self._old.label_error(run.request, run.line, run.call).covers(value.label)
+            if (mixed and not explained) or self._rewritten & set(run.request.paths):
                 self._kept.append(run.call)
                 return value
-            return Part(value.value, self._new.label_error(run.request, run.line, run.call))
-        if not tool.labels_itself:
+            if past.outcome == "raised":
+                return Part(value.value, self._new.label_error(run.request, run.line, run.call))
             whole = value.value if past.unlabelled is None else self._codec.unpack(past.unlabelled)
             return self._new.label_result(run.request, whole, run.line, run.call)
         sent = label_of(run.request)
