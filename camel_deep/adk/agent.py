@@ -150,11 +150,22 @@ class DeepAgent(BaseAgent):
 
         run = asyncio.create_task(self._perform(request, ctx, narrator, hand_over))
         run.add_done_callback(lambda _: steps.put_nowait(None))
+        # The user has seen the call that they approved, so its event waits until it has run. A racing
+        # answer can make the session refuse that event, which would spend the approval on nothing.
+        answered = not isinstance(request, str)
+        waiting: list[Event] = []
         try:
             while (step := await steps.get()) is not None:
-                for event in narrator.step(step):
-                    yield event
+                told = list(narrator.step(step))
+                waiting += told
+                if answered and isinstance(step, events.CallDecided):
+                    answered = False
+                elif told:
+                    while waiting:
+                        yield waiting.pop(0)
                 steps.task_done()
+            for event in waiting:
+                yield event
         finally:
             if run.cancel():  # The caller stopped listening.
                 await asyncio.wait([run])

@@ -11,6 +11,7 @@ from google.adk.errors._stale_session_error import StaleSessionError
 from google.adk.events import Event
 from google.adk.events._internal_metadata import mark_restored
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
+from google.adk.tools.base_toolset import BaseToolset
 from google.adk.workflow import START, Workflow
 from google.genai import types
 
@@ -363,29 +364,40 @@ def test_a_hundred_concurrent_sessions_share_no_variable_label_or_approval():
     assert not any("own_" in prompt for prompt in planner.prompts)
 
 
-@pytest.mark.parametrize("late", [False, True])
-def test_racing_answers_on_a_database_session_never_repeat_a_call(effects, tmp_path, late):
+@pytest.mark.parametrize("arrives", ["at once", "before the call", "during the call"])
+def test_with_racing_answers_on_a_database_session_the_call_runs_once(effects, tmp_path, arrives):
     async def race():
-        started, release = asyncio.Event(), asyncio.Event()
+        reached, release = asyncio.Event(), asyncio.Event()
+
+        async def wait_if(moment: str) -> None:
+            if arrives == moment and answering:
+                reached.set()
+                await release.wait()
 
         async def pay(amount: int) -> None:
             effects.append(amount)
-            started.set()
-            await release.wait()
+            await wait_if("during the call")
 
-        chat = Chat(create_deep_agent(ScriptedModel(['pay(5)\n"Paid"']), policy=POLICY, tools=[pay]))
+        class Slow(BaseToolset):
+            async def get_tools(self, readonly_context=None):  # The run is held by now.
+                await wait_if("before the call")
+                return []
+
+        tools = [pay, Slow(disable_invocation_cache=True)]
+        agent = create_deep_agent(ScriptedModel(['pay(5)\n"Paid"']), policy=POLICY, tools=tools)
+        chat, answering = Chat(agent), False
         chat.sessions = chat.runner.session_service = SqliteSessionService(str(tmp_path / "sessions.db"))
-        asked = question(await chat.asay("Go"))
+        asked, answering = question(await chat.asay("Go")), True
         first = asyncio.create_task(chat.asay(reply(asked)))
-        if late:
-            await started.wait()
+        if arrives != "at once":
+            await reached.wait()
         second = asyncio.create_task(chat.asay(reply(asked)))
         await asyncio.wait([first, second], return_when=asyncio.FIRST_COMPLETED)
         release.set()
         return await asyncio.gather(first, second, return_exceptions=True)
 
-    turns = asyncio.run(race())
+    first, second = asyncio.run(asyncio.wait_for(race(), 60))
     assert effects == [5]
-    # ADK ends one of two overlapping turns. With a late answer it is the first, as docs/adk.md says.
-    assert [type(turn) for turn in turns].count(StaleSessionError) == 1
-    assert not late or (isinstance(turns[0], StaleSessionError) and did_nothing(turns[1]))
+    if arrives != "at once":  # ADK ends the earlier of two overlapping turns, as docs/adk.md says.
+        assert isinstance(first, StaleSessionError)
+        assert did_nothing(second)
