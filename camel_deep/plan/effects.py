@@ -72,6 +72,7 @@ class Effects:
             cell.value = picked(cell.value, label)
         for region in regions:
             region.taint(label.computed)
+        # Last, so that a variable which might have been reassigned no longer counts as naming one object.
         for variable, key, fallback, _ in named:
             taint_object(
                 variable.value if isinstance(variable, Cell) else frame[variable], fallback, label, key
@@ -106,13 +107,7 @@ class Effects:
                 if step not in seen:
                     seen.add(step)
                     work.append(step)
-        certain = []
-        for write in named:
-            if write.variable in slots or write.variable in cells:
-                regions |= write.fallback.regions()
-            else:
-                certain.append(write)
-        self.flat = _Flat(tuple(slots), tuple(cells), frozenset(regions), tuple(certain))
+        self.flat = _Flat(tuple(slots), tuple(cells), frozenset(regions), tuple(named))
         self.idle = not any(self.flat)
         self.ledger.meter.reserve(64 * len(seen))
         self.ledger.flattened.append(self)
