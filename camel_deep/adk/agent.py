@@ -240,6 +240,7 @@ class DeepAgent(BaseAgent):
         identity = (session.app_name, session.user_id, session.id)
         kept = self._setup.session_files.get(identity)
         if kept is None or session.state.get(mark_key) != kept[0]:
-            kept = self._setup.session_files[identity] = (os.urandom(8).hex(), MemoryBackend())
+            files = MemoryBackend() if kept is None else kept[1].emptied()
+            kept = self._setup.session_files[identity] = (os.urandom(8).hex(), files)
             narrator.actions.state_delta[mark_key] = kept[0]
         return kept[1]

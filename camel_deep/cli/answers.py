@@ -27,7 +27,7 @@ from camel_deep.policy import PolicyError
 from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.replay import replay
 from camel_deep.runtime.result import ResumeError, RunResult
-from camel_deep.runtime.resume import Reply, aresume_run, check_open, reject
+from camel_deep.runtime.resume import Reply, abandon, aresume_run, check_open, reject
 from camel_deep.runtime.tape import Choice
 from camel_deep.tools.files import WorkspaceError
 
@@ -44,7 +44,8 @@ def carry_on(options: argparse.Namespace, report: Report) -> Exit:
         if history.status == "unfinished":
             with journal.hold(run):  # It may be running elsewhere, and not cut off.
                 history = entries.load_run(journal, run)
-        check_open(history, None)
+        # Whoever holds the state directory may end any run, but carries on only the command line's.
+        check_open(history, history.start.owner if options.answer == "reject" else None)
         with quiet_libraries(), open_keyboard(report.screen) as keyboard:
             return _Command(options, report, journal, history, keyboard).carry_out(given_at)
     except ResumeError as error:
@@ -87,6 +88,9 @@ class _Command:
             )
         if answer is None:
             return self._finish(self._resume(None, None))
+        folder, owner = self._journal.state_dir, history.start.owner
+        if question is None and answer == "reject":
+            return self._report.finished(abandon(history.run, folder, owner, self._approver))
         if question is None:
             raise ResumeError(
                 f"run {history.run} was cut off, and has asked nothing\nhelp: camel-deep resume {history.run}"
@@ -99,7 +103,7 @@ class _Command:
         pending_id = question.id if self._options.id is None else self._options.id
         if answer == "reject":
             reply = Reply(history.run, answer, pending_id, self._approver)
-            return self._report.finished(reject(reply, self._journal.state_dir, None))
+            return self._report.finished(reject(reply, folder, owner))
         return self._finish(self._resume(answer, pending_id))
 
     def _is_meant(self, question: entries.Question, answer: Choice, given_at: float) -> bool:

@@ -171,7 +171,8 @@ def _erase(options: argparse.Namespace, report: Report) -> Exit:
         new = journal.erase(run, by=_account())
     _print_json(options, report, status="erased", run=run, error=None)
     if new:
-        report.screen.say("Erased", f"run {run}. Earlier backups and exports still hold it.", "bold green")
+        kept = "Earlier backups and exports still hold it, and file labels keep the paths that it wrote."
+        report.screen.say("Erased", f"run {run}. {kept}", "bold green")
     else:
         report.screen.say("Erased", f"run {run} already.", "bold green")
     return Exit.DONE

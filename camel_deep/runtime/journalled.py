@@ -234,7 +234,7 @@ class JournalGate(Gate):
         if choice == "approve":
             check_unexpired(tape.run, question)
         if waited and choice in ("approve", "retry"):
-            refusal = self._refusal_now(entry.request)
+            refusal = self._refusal_now(entry)
         self._caller.check_cancelled()
         answer = entries.Answer(
             call=entry.number,
@@ -252,8 +252,14 @@ class JournalGate(Gate):
             return bool(self._reporter.approval(entry, for_approver=True))
         return False
 
-    def _refusal_now(self, request: Request) -> Explanation | None:
-        """Judge a call that has waited as if it were new. An answer never exceeds the rules."""
+    def _refusal_now(self, entry: Entry) -> Explanation | None:
+        """Judge a call that has waited as if it were new. An answer never exceeds the rules or the record."""
+        assert self._tape.history is not None
+        request, recorded = entry.request, self._tape.history.calls[entry.number - 1].arguments
+        for name, (_, label) in request.arguments.items():
+            if not recorded[name].label.covers(label):
+                problem = "a file that it names has got a stricter label since the call was decided"
+                return bad_argument(request, name, problem, "start a new run").explanation
         try:
             assert self._judge is not None
             decision = self._judge()

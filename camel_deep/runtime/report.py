@@ -82,6 +82,8 @@ class Reporter:
     def approval(self, entry: Entry, for_approver: bool) -> ApprovalRequest:
         """Describe a call that needs approval. Whoever approves it sees all of it, uncut."""
         request, rule = entry.request, entry.decision.rule
+        if not for_approver and self._policy.rule_is_secret(request):
+            rule = WITHHELD
         lines = [f'{request.tool.name} needs approval under rule "{rule}"']
         if entry.pending is not None and entry.pending.about == "outcome":
             lines = [f"{request.tool.name} was cut off, and its outcome is unknown: it may have taken effect"]

@@ -70,7 +70,7 @@ def resume_run(
         pending_id: `RunResult.pending.id`, which names the one question that `answer` is for.
         approver: Who answered. It is recorded as given, so authenticate the person first.
         model: The planner, if the run had one. It is not loaded unless a new plan is needed.
-        interrupt_on: Adds to the run's own.
+        interrupt_on: The run's own stays on. Naming a further tool is refused.
         owner: The one that the run began with, if any.
 
     The other arguments are those of `run_plan`. Raises `ResumeError`, with nothing run or recorded,
@@ -143,7 +143,12 @@ def _resume(
             check_unexpired(history.run, history.question)
         if reply.answer and reply.approver:
             tape.given = Given(reply.answer, reply.approver)
-        interrupt_on = dict.fromkeys([*start.interrupt_on, *setup.interrupted], True)
+        if added := sorted(setup.interrupted - set(start.interrupt_on)):
+            raise Refused(
+                f"run {history.run} began without interrupt_on for {', '.join(added)}\n"
+                "help: leave that out, or reject the run and start a new one"
+            )
+        interrupt_on = dict.fromkeys(start.interrupt_on, True)
         setup = replace(setup, interrupt_on=interrupt_on, approver=reply.approver or setup.approver)
         run, work = prepare(_job_of(start, models, planner, quarantine), setup, bridge, models, tape)
         return to_the_end(run, tape, work)
@@ -174,6 +179,16 @@ def reject(reply: Reply, state_dir: str | os.PathLike[str], owner: str | None) -
             result = replay(entries.load_run(journal, history.run)).result or result
         tape.append(entries.End(status="denied", output=result.answer, error=result.error), durable=True)
         return result
+
+
+def abandon(run: str, state_dir: str | os.PathLike[str], owner: str | None, approver: str) -> RunResult:
+    """End, as denied, a run that was cut off before it asked anything."""
+    with _held(Reply(run), state_dir, owner) as (journal, history):
+        if history.question is not None:
+            raise Refused(f"run {run} has just asked a question\nhelp: give the command again")
+        error = printable(f"The run was cut off, and {approver} ended it.", keep_newlines=False)
+        Tape(run, journal, history).append(entries.End(status="denied", output="", error=error), durable=True)
+        return RunResult(run, "denied", error=error)
 
 
 @contextmanager

@@ -1,5 +1,8 @@
-"""Labels that a host tool's write stored outlast a pause."""
+"""The labels of the files that host tools name, across a pause."""
 
+import pytest
+
+from camel_deep import DiskBackend, MemoryBackend
 from tests.resume.support import Host, asks_to_pay
 
 PATHS = """
@@ -27,7 +30,8 @@ carrying = ["private"]
 """
 
 
-def test_a_path_written_before_a_pause_keeps_its_label_without_a_backend(tmp_path):
+@pytest.mark.parametrize("backend", [lambda: None, MemoryBackend])
+def test_a_path_written_before_a_pause_keeps_its_label_in_a_new_process(tmp_path, backend):
     files, published = {}, []
 
     def secret() -> str:
@@ -45,8 +49,48 @@ def test_a_path_written_before_a_pause_keeps_its_label_without_a_backend(tmp_pat
     def publish(text: str) -> None:
         published.append(text)
 
-    host = Host(tmp_path, [secret, save, load, pay, publish], asks_to_pay(PATHS))
+    host = Host(tmp_path, [secret, save, load, pay, publish], asks_to_pay(PATHS), backend=backend())
     paused = host.run(
         'save("/notes/a", secret())\npay(1)\npublish(load("/notes/b"))\npublish(load("/notes/a"))'
     )
-    assert (host.answer(paused).status, published) == ("denied", ["empty"])
+    assert (host.answer(paused, backend=backend()).status, published) == ("denied", ["empty"])
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_an_approval_does_not_cover_what_a_file_gains_while_it_waits(tmp_path, changed):
+    sent = []
+
+    def record() -> str:
+        return "patient"
+
+    def pay(path: str) -> None:
+        sent.append(path)
+
+    (tmp_path / "files").mkdir()
+    (tmp_path / "files" / "a.txt").write_text("harmless")
+    rules = asks_to_pay('[[source]]\ntools = ["record"]\nclasses = ["pii"]\n[tool.pay]\npaths = ["path"]')
+    state = tmp_path / "state"
+    host = Host(state, [record, pay], rules, backend=DiskBackend(tmp_path / "files", state))
+    paused = host.run('pay("/a.txt")')
+    if changed:
+        assert host.run('write_file("/a.txt", record(), overwrite=True)').status == "done"
+    result = host.answer(paused)
+    assert (result.status, sent) == (("denied", []) if changed else ("done", ["/a.txt"]))
+
+
+def test_emptying_a_session_s_files_keeps_the_labels_of_host_tools_paths(tmp_path):
+    def secret() -> str:
+        return "hunter2"
+
+    def save(path: str, text: str) -> None:
+        pass
+
+    def load(path: str) -> str:
+        return ""
+
+    backend = MemoryBackend({"/a.txt": "a"})
+    Host(tmp_path, [secret, save, load], asks_to_pay(PATHS), backend=backend).run(
+        'save("/notes/a", secret())'
+    )
+    emptied = backend.emptied()
+    assert (emptied.kind("/a.txt"), emptied.stored_label("/notes/a").classes) == (None, {"private"})

@@ -98,6 +98,10 @@ class Backend(ABC):
         """Return the virtual paths at which a path of the host shows, whether or not it exists."""
         return []
 
+    def keeps_labels(self, path: str) -> bool:
+        """Say whether the label stored for `path` outlasts the process."""
+        return False
+
     def state_dirs(self) -> list[Path]:
         """Return the host folders in which this backend keeps labels."""
         return []

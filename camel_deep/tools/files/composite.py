@@ -105,6 +105,10 @@ class CompositeBackend(Backend):
     def locate(self, host_path: Path) -> list[str]:
         return [path for prefix in self._mounts for path in self._visible(prefix, host_path)]
 
+    def keeps_labels(self, path: str) -> bool:
+        backend, inner = self._route(path)
+        return backend.keeps_labels(inner)
+
     def state_dirs(self) -> list[Path]:
         return [folder for backend in self._mounts.values() for folder in backend.state_dirs()]
 

@@ -196,6 +196,9 @@ class DiskBackend(Backend):
                     return [_virtual("/" + "/".join(real.relative_to(folder).parts))]
         return []
 
+    def keeps_labels(self, path: str) -> bool:
+        return True
+
     def state_dirs(self) -> list[Path]:
         return [self.state_dir]
 

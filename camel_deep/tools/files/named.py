@@ -32,7 +32,6 @@ class NamedFiles:
     ) -> None:
         self._policy = policy
         self._backend = MemoryBackend() if backend is None else backend
-        self._lasts = backend is not None
         self._guard = Guard(self._backend, protected)
         self._readers = [*SEE_NAMES, *(tool.name for tool in tools if tool.effect == "read")]
 
@@ -74,8 +73,8 @@ class NamedFiles:
 
     def recall(self, run: ToolRun) -> None:
         """For a write that an earlier process made: store its label again, if that went with the process."""
-        if not self._lasts and run.request.tool.effect == "write":
-            for path in run.request.paths:
+        for path in run.request.paths if run.request.tool.effect == "write" else ():
+            if not self._backend.keeps_labels(path) and not self._is_folder(path):
                 self._keep(run, path, changed=False)
 
     def after(self, run: ToolRun, request: Request) -> Request:
