@@ -14,23 +14,31 @@ class Example(NamedTuple):
     plan: str
 
 
-# They loop over glob, since ls also gives folders.
+# Each shows a habit that needs no guess about a file's contents. They loop over glob: ls gives folders too.
 FILE_EXAMPLES = (
     Example(
         "glob",
-        "Task: Show the .pdf files anywhere under /scans.",
+        "Task: Show every PDF file that I have.",
         """
-for path in glob("**/*.pdf", "/scans"):
+for path in glob("**/*.pdf"):
     print(path)
 """,
     ),
     Example(
         "glob read_file",
-        "Task: For each chapter in /book, count the lines that have TODO in them.",
+        "Task: For each .tex file in /book and its subfolders, count the lines that have TODO in them.",
         """
-for path in glob("**/*", "/book"):
+for path in glob("**/*.tex", "/book"):
     lines = read_file(path).splitlines()
     print(path, len([line for line in lines if "TODO" in line]))
+""",
+    ),
+    Example(
+        "grep",
+        "Task: Which pages in /wiki mention Lisbon?",
+        """
+for path in sorted({match.path for match in grep("(?i)lisbon", "/wiki")}):
+    print(path)
 """,
     ),
     Example(
@@ -42,18 +50,20 @@ print(extract("When does the warranty run out?", read_file("/docs/fridge.txt"), 
     ),
     Example(
         "read_file",
-        "Task: What is the average price in /shop/stock.csv?",
+        "Task: /shop/stock.csv has the columns item, aisle and price. What is the average price of dairy?",
         """
 rows = list(csv.DictReader(read_file("/shop/stock.csv").splitlines()))
-print(sum(float(row["price"]) for row in rows) / len(rows))
+prices = [float(row["price"]) for row in rows if row["aisle"].lower() == "dairy"]
+print(sum(prices) / len(prices))
 """,
     ),
     Example(
-        "grep",
-        "Task: Which pages in /wiki mention Lisbon?",
+        "read_file",
+        "Task: Which mountain has the greatest height in /peaks.csv?",
         """
-for path in sorted({match.path for match in grep("Lisbon", "/wiki")}):
-    print(path)
+rows = list(csv.DictReader(read_file("/peaks.csv").splitlines()))
+row = max(rows, key=lambda row: float(row["height"]))
+print(row)  # The whole row, as the other columns are unknown.
 """,
     ),
     Example(
@@ -67,6 +77,24 @@ print("Changed /plan.txt")
 """,
     ),
     Example(
+        "read_file write_file",
+        "Task: We have a tent now, so take it off /camp/shopping.md.",
+        """
+lines = read_file("/camp/shopping.md").splitlines()
+kept = [line for line in lines if "tent" not in line.lower()]
+write_file("/camp/shopping.md", "\\n".join(kept) + "\\n", overwrite=True)
+print("Lines removed:", len(lines) - len(kept))
+""",
+    ),
+    Example(
+        "edit_file",
+        "Task: The talk is now in Room 9 instead of Room 4. Update /events/talk.md.",
+        """
+edit_file("/events/talk.md", "Room 4", "Room 9", replace_all=True)
+print("Changed /events/talk.md")
+""",
+    ),
+    Example(
         "glob read_file edit_file",
         "Task: The letters in /letters should say Acme Group, not Acme Ltd.",
         """
@@ -77,33 +105,66 @@ for path in glob("**/*", "/letters"):
 """,
     ),
     Example(
+        "read_file write_file",
+        "Task: In /app.json, add the key owner with the value Kim, and set retries to 3.",
+        """
+data = json.loads(read_file("/app.json"))
+data["owner"] = "Kim"
+data["retries"] = 3
+write_file("/app.json", json.dumps(data, indent=2), overwrite=True)
+print("Changed /app.json")
+""",
+    ),
+    Example(
+        "read_file",
+        "Task: Which books in /books.json have the author Austen?",
+        """
+for book in json.loads(read_file("/books.json")):
+    if book["author"] == "Austen":
+        print(book)
+""",
+    ),
+    Example(
+        "glob read_file write_file delete_file",
+        "Task: Move the .log files in /run to /old.",
+        """
+for path in glob("*.log", "/run"):
+    write_file("/old/" + path.split("/")[-1], read_file(path))
+    delete_file(path)
+    print("Moved", path)
+""",
+    ),
+    Example(
         "glob read_file extract",
         "Task: Which of the job applications in /jobs are from people who can drive?",
         """
 for path in glob("**/*", "/jobs"):
-    if extract("Can this person drive?", read_file(path), bool):
+    if extract("This is a job application. Can the applicant drive?", read_file(path), bool):
         print(path)
 """,
     ),
     Example(
-        "read_file write_file",
-        "Task: In /books.json, set loaned to false for every book whose author is Austen.",
+        "read_file write_file extract",
+        "Task: Sum up what the customer wants in /calls/monday.txt, and save that as /calls/brief.txt.",
         """
-books = json.loads(read_file("/books.json"))
-for book in books:
-    if book["author"] == "Austen":
-        book["loaned"] = False
-write_file("/books.json", json.dumps(books, indent=2) + "\\n", overwrite=True)
-print("Changed /books.json")
+points = extract("What does the customer want?", read_file("/calls/monday.txt"), list[str])
+write_file("/calls/brief.txt", "\\n".join(points) + "\\n")
+print("Wrote /calls/brief.txt")
 """,
     ),
     Example(
-        "read_file write_file extract",
-        "Task: Save the questions that the customer asks in /calls/monday.txt to /calls/questions.txt.",
+        "glob read_file extract",
+        "Task: Look at the adverts in /flats. Which flat is the cheapest?",
         """
-questions = extract("What questions does the customer ask?", read_file("/calls/monday.txt"), list[str])
-write_file("/calls/questions.txt", "\\n".join(questions) + "\\n")
-print("Wrote /calls/questions.txt")
+class Flat(BaseModel):
+    address: str
+    rent: float
+
+flats = []
+for path in glob("**/*", "/flats"):
+    flats.append(extract("What is the address, and what is the rent?", read_file(path), Flat))
+cheapest = min(flats, key=lambda flat: flat.rent)
+print(f"{cheapest.address}: {cheapest.rent:.2f}")
 """,
     ),
     Example(
@@ -120,6 +181,31 @@ for path in glob("**/*", "/deliveries"):
     print(f"{delivery.sender}: {delivery.weight:.2f}")
     total += delivery.weight
 print(f"Total: {total:.2f}")
+""",
+    ),
+    Example(
+        "read_file write_file delete_file",
+        "Task: Rename /tax/new.csv to /tax/2025.csv.",
+        """
+write_file("/tax/2025.csv", read_file("/tax/new.csv"))
+delete_file("/tax/new.csv")
+print("Renamed /tax/new.csv")
+""",
+    ),
+    Example(
+        "edit_file",
+        "Task: The trip is delayed. Change March to April in /trip.md.",
+        """
+edit_file("/trip.md", "March", "April", replace_all=True)
+print("Changed /trip.md")
+""",
+    ),
+    Example(
+        "glob",
+        "Task: Find all the PNG files in the workspace.",
+        """
+for path in glob("**/*.png", "/"):
+    print(path)
 """,
     ),
 )

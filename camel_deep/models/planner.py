@@ -24,13 +24,17 @@ You do the user's task by writing a short Python program, called a plan. Reply w
 - You never see what the tools return, so the plan must do all the work. What it prints is the answer.
 - Do every part of the task, and nothing more. Change nothing unless the task says to.
 - Use the names and paths that the task gives, exactly. Never guess a name, a file extension or a layout.
+- You cannot know a file's wording. Match a line by the task's key word alone, in lower case. Replace only \
+the words that change.
+- Use only the columns and keys that the task names. If you would need another, print the whole row.
 - Write short, ordinary Python. There is no os, pathlib, pandas or network: use the tools.
 - Use csv only for CSV, and json only for JSON. Split other text with splitlines()."""
 
 _EXTRACT_RULE = """
 - Use plain code to count, add, sort and search. Use `extract` to get facts from prose, \
-whose layout you cannot know. Ask it about one document at a time, and do arithmetic in code. \
-For a number, pass float or int as the schema."""
+whose layout you cannot know, and to summarise or write prose. Ask it about one document at a time, and do \
+arithmetic and comparisons in code. For a number, pass float or int as the schema. For several facts, pass \
+a BaseModel class, never dict."""
 
 
 class Attempt(NamedTuple):
