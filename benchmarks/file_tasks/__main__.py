@@ -1,4 +1,4 @@
-"""Runs one half of the file tasks on a real model: python -m benchmarks.file_tasks held-out"""
+"""Runs one set of the file tasks on a real model: python -m benchmarks.file_tasks held-out"""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.file_tasks.tasks import HALVES, Half, Task, load, read_tree
+from benchmarks.file_tasks.tasks import SETS, Task, TaskSet, load, read_tree
 from camel_deep import Policy
 from camel_deep.models import Model, open_model
 from camel_deep.runtime.events import AttemptFailed, Event, PlanWritten
@@ -21,12 +21,12 @@ from camel_deep.tools.files import DiskBackend
 POLICY = Path(__file__).parents[2] / "policies" / "workspace.toml"
 
 
-async def attempt(task: Task, half: Half, model: Model) -> dict[str, Any]:
+async def attempt(task: Task, task_set: TaskSet, model: Model) -> dict[str, Any]:
     events: list[Event] = []
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
         root, state = Path(scratch, "workspace"), Path(scratch, "state")
-        half.lay_out(root)
+        task_set.lay_out(root)
         result = await run_task(
             task.task,
             policy=Policy.load(POLICY),
@@ -36,7 +36,7 @@ async def attempt(task: Task, half: Half, model: Model) -> dict[str, Any]:
             on_ask=lambda request: True,  # The preset asks before deleting. The checks catch a wrong delete.
             on_event=events.append,
         )
-        faults = task.faults(result.answer, half.workspace, read_tree(root))
+        faults = task.faults(result.answer, task_set.workspace, read_tree(root))
     if result.status != "done":
         faults.insert(0, f"the run ended as {result.status}")
     return {
@@ -52,28 +52,28 @@ async def attempt(task: Task, half: Half, model: Model) -> dict[str, Any]:
 
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("half", choices=HALVES)
+    parser.add_argument("set", choices=SETS)
     parser.add_argument("names", nargs="*", help="run only these tasks")
     parser.add_argument("--model", default="local")
     parser.add_argument("--base-url")
     parser.add_argument("--save", type=Path, help="write every plan and answer to this JSON file")
     options = parser.parse_args()
-    half = load(options.half)
-    if unknown := set(options.names) - {task.name for task in half.tasks}:
-        parser.error(f"{options.half} has no task named {', '.join(sorted(unknown))}")
+    task_set = load(options.set)
+    if unknown := set(options.names) - {task.name for task in task_set.tasks}:
+        parser.error(f"{options.set} has no task named {', '.join(sorted(unknown))}")
     model = open_model(options.model, options.base_url, lambda line: print(line, file=sys.stderr))
     results = []
     try:
-        for task in half.tasks:
+        for task in task_set.tasks:
             if options.names and task.name not in options.names:
                 continue
-            results.append(result := await attempt(task, half, model))
+            results.append(result := await attempt(task, task_set, model))
             verdict = "; ".join(result["faults"]) or "right"
             print(
                 f"{task.name:22}{result['seconds']:4} s  {len(result['plans'])} plans  {verdict}", flush=True
             )
             if options.save:
-                record = {"version": 1, "model": model.name, "half": options.half, "results": results}
+                record = {"version": 2, "model": model.name, "set": options.set, "results": results}
                 options.save.write_text(json.dumps(record, indent=1) + "\n", "utf-8")
     finally:
         await model.aclose()

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-HALVES = ("tuning", "held-out")
+SETS = ("tuning-bakery", "tuning-club", "held-out")
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _NUMBER = re.compile(r"(?<![\w.:/-])\d+(?:,\d{3})*(?:\.\d+)?(?![\w:/-])")
 
@@ -68,7 +68,7 @@ class Task(BaseModel):
             return False
 
 
-class Half(BaseModel):
+class TaskSet(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     version: Literal[1]
@@ -82,8 +82,8 @@ class Half(BaseModel):
             file.write_bytes(text.encode())
 
 
-def load(half: str) -> Half:
-    return Half.model_validate(tomllib.loads(Path(__file__).with_name(f"{half}.toml").read_text("utf-8")))
+def load(name: str) -> TaskSet:
+    return TaskSet.model_validate(tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text("utf-8")))
 
 
 def read_tree(root: Path) -> dict[str, str]:
