@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 
 from camel_deep.models.errors import ModelError
 from camel_deep.models.local.prefixes import PrefixStore
-from camel_deep.models.local.release import SMOLLM3, cache_dir
+from camel_deep.models.local.release import SMOLLM3
 from camel_deep.models.local.server import Server
 from camel_deep.models.provider import Progress, Prompt, Provider, require_extra
+from camel_deep.state import cache_dir
 
 if TYPE_CHECKING:
     from google.adk.models.base_llm import BaseLlm

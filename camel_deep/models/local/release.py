@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
-
-import platformdirs
 
 FORMAT = 1
 """Part of the converted file's name. Raise it when the conversion changes."""
@@ -60,11 +57,3 @@ SMOLLM3 = Release(
     ),
     converted_size=1_900_000_000,
 )
-
-
-def cache_dir() -> Path:
-    """Holds the planner's weights, so no tool should be able to write to it."""
-    chosen = os.environ.get("CAMEL_DEEP_CACHE_DIR")
-    return (
-        Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("camel-deep", False)
-    )
