@@ -1,14 +1,10 @@
 """Real Chromium, driven by Playwright. It can reach nothing but loopback."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import pytest
-
-REQUIRED = "REQUIRE_CHROMIUM"
-"""Set by `.ci/run`, where a missing browser must fail and not skip."""
+from tests.components import missing
 
 _FLAGS = [
     "--disable-gpu",
@@ -22,10 +18,7 @@ def find_chromium() -> str:
     for name in ("chromium", "chromium-browser", "google-chrome"):
         if path := shutil.which(name):
             return path
-    reason = "there is no chromium on PATH: install it, as with `apt-get install chromium`"
-    if os.environ.get(REQUIRED):
-        pytest.fail(reason)
-    pytest.skip(reason)
+    missing("there is no chromium on PATH: install it, as with `apt-get install chromium`")
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any, NoReturn
 
-from camel_deep.cli import audit, replay, resume, runs, signing
+from camel_deep.cli import audit, doctor, ledger, mcp, replay, resume, runs, sandbox, signing, verify
 from camel_deep.cli.exits import UsageError
 
 PRESETS = {
@@ -61,8 +61,10 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
     _add_run(commands)
     _add_init(commands)
-    signing.add_commands(_add_policy(commands))
-    for module in (runs, resume, replay, audit):
+    policy_actions = _add_policy(commands)
+    verify.add_policy_commands(policy_actions)
+    signing.add_commands(policy_actions)
+    for module in (verify, runs, resume, ledger, replay, audit, sandbox, mcp, doctor):
         module.add_commands(commands)
     return parser
 

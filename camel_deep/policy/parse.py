@@ -12,6 +12,7 @@ from camel_deep.limits import Limits
 from camel_deep.paths import canonical_host
 from camel_deep.policy.errors import closest, did_you_mean, quoted
 from camel_deep.policy.patterns import EVERYTHING, Names, Paths, is_glob
+from camel_deep.policy.sandbox import parse_sandbox
 from camel_deep.policy.schema import (
     PRIVATE,
     TRUST_LEVELS,
@@ -24,12 +25,17 @@ from camel_deep.policy.schema import (
     Source,
     ToolNote,
 )
+from camel_deep.policy.servers import parse_servers
 from camel_deep.policy.table import Table, read_toml
+from camel_deep.policy.team import parse_team
 
 VERSION = 1
 
 _EFFECTS = ("read", "write")
-_TOP_KEYS = ("version", "classes", "source", "tool", "allow", "ask", "deny", "limits", "answer")
+_TOP_KEYS = (
+    *("version", "classes", "source", "tool", "allow", "ask", "deny", "limits", "answer"),
+    *("sandbox", "mcp", "agent", "implies", "closure"),
+)
 _SOURCE_KEYS = (
     *("name", "tools", "paths", "hosts", "fields"),
     *("trusted", "public", "classes", "readers", "readers_from"),
@@ -42,7 +48,7 @@ _RULE_KEYS = {
 }
 _VALUE_KEYS = ("one_of", "min", "max", "max_length", "starts_with", "domains")
 
-_LATER_TOP_KEYS = ("sandbox", "agent", "implies", "closure", "budget", "model", "release")
+_LATER_TOP_KEYS = ("budget", "model", "release")
 _LATER_RULE_KEYS = ("once_per", "approvers", "not_requester", "expires", "defer", "programs")
 _LATER_ARGUMENT_KEYS = ("from", "budget")
 
@@ -65,6 +71,9 @@ def parse_document(text: str, file: str) -> Document:
         classes=classes,
         limits=_limits(top),
         answer_accepts=answer_accepts or EVERYTHING,
+        sandbox=parse_sandbox(top),
+        servers=parse_servers(top),
+        team=parse_team(top, classes),
     )
 
 

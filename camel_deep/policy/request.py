@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from enum import Enum
+from types import MappingProxyType
 from typing import Any, Final, Literal, NamedTuple
 
 from camel_deep.labels import CLEAN, Label, Part
 
 Effect = Literal["read", "write"]
 Verdict = Literal["allow", "ask", "deny"]
+
+
+_NONE: Mapping[str, Any] = MappingProxyType({})
 
 
 class _Required(Enum):
@@ -51,6 +56,12 @@ class Request(NamedTuple):
     hosts: tuple[str, ...] = ()
     """Every host in the arguments, from `canonical_host`."""
     agent: str = "main"
+    sources: Mapping[str, frozenset[str]] = _NONE
+    """For each argument, the named sources that it, or each element of it, is a whole value from."""
+    spent: Mapping[str, Decimal] = _NONE
+    """How much of each budget is reserved already."""
+    repeated: frozenset[str] = frozenset()
+    """The rules with `once_per` that have matched these values before."""
 
 
 @dataclass(frozen=True)
@@ -80,3 +91,7 @@ class Decision(NamedTuple):
     """The rules whose count goes up by one if the call runs."""
     explanation: Explanation | None = None
     """Present unless the verdict is "allow"."""
+    charges: tuple[tuple[str, Decimal], ...] = ()
+    """What to reserve from each budget before the call runs."""
+    once: tuple[str, ...] = ()
+    """The rules with `once_per` that the call uses up if it runs."""

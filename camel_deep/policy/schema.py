@@ -12,6 +12,9 @@ from camel_deep.labels import Readers, Trust
 from camel_deep.limits import Limits
 from camel_deep.policy.patterns import EVERYTHING, NOTHING, Names, Paths
 from camel_deep.policy.request import Effect, ToolFacts
+from camel_deep.policy.sandbox import Sandbox
+from camel_deep.policy.servers import Server
+from camel_deep.policy.team import Team
 
 PRIVATE = "private"
 """The class of every result that no source calls public."""
@@ -43,6 +46,9 @@ class Argument:
     starts_with: tuple[str, ...] | None = None
     domains: Names | None = None
     reader: bool = False
+    sources: tuple[str, ...] | None = None
+    """`from`: the names of sources."""
+    budget: str | None = None
 
     @cached_property
     def tests_value(self) -> bool:
@@ -65,6 +71,13 @@ class Rule:
     flow: Flow = Flow()
     args: Mapping[str, Argument] | None = None
     max_calls: int | None = None
+    once_per: tuple[str, ...] | None = None
+    programs: tuple[str, ...] | None = None
+    approvers: Names | None = None
+    not_requester: bool = False
+    expires: int | None = None
+    """In seconds."""
+    defer: bool = False
     line: int | None = field(default=None, compare=False, repr=False)
 
     @property
@@ -97,6 +110,7 @@ class Source:
     reader_fields: tuple[FieldPath, ...] = ()
     reader_arguments: tuple[FieldPath, ...] = ()
     """The `args.NAME` entries of `readers_from`, without `args`."""
+    lookup: bool = False
     line: int | None = field(default=None, compare=False, repr=False)
 
 
@@ -111,6 +125,35 @@ class ToolNote:
 
 
 @dataclass(frozen=True)
+class Budget:
+    """One `[budget.NAME]`."""
+
+    max: Decimal
+    per: Literal["run", "day"]
+    line: int | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class ModelRule:
+    """One `[[model]]`."""
+
+    names: Names | None = None
+    hosts: Names | None = None
+    accepts: Names = NOTHING
+    line: int | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Release:
+    """One `[[release]]`."""
+
+    tools: Names
+    removes: frozenset[str]
+    adds: frozenset[str] = frozenset()
+    line: int | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
 class Document:
     """A whole policy. Rules are sorted by name, so their order in the file cannot matter."""
 
@@ -121,3 +164,10 @@ class Document:
     """Every class that the file declares, and `private`."""
     limits: Limits
     answer_accepts: Names = EVERYTHING
+    answer_reader: bool = False
+    budgets: Mapping[str, Budget] = field(default_factory=dict)
+    models: tuple[ModelRule, ...] = ()
+    releases: tuple[Release, ...] = ()
+    sandbox: Sandbox | None = None
+    servers: Mapping[str, Server] = field(default_factory=dict)
+    team: Team = field(default_factory=Team)

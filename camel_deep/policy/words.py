@@ -9,7 +9,10 @@ from decimal import Decimal
 from camel_deep.labels import Trust
 from camel_deep.limits import Limits
 from camel_deep.policy.patterns import Names, Paths
+from camel_deep.policy.sandbox import sandbox_words
 from camel_deep.policy.schema import OTHER_ARGUMENTS, Argument, Document, Flow, Rule, Scalar, Source
+from camel_deep.policy.servers import server_words
+from camel_deep.policy.team import team_words
 from camel_deep.text import printable
 
 _HEADINGS = {
@@ -46,6 +49,7 @@ def describe(document: Document) -> str:
         lines += [f"Tool {name}: {'; '.join(facts)}."] if facts else []
     if not document.answer_accepts.is_everything:
         lines.append(f"The answer may hold only data{_accepts_words(document.answer_accepts)}.")
+    lines += sandbox_words(document.sandbox) + server_words(document.servers) + team_words(document.team)
     usual = dataclasses.asdict(Limits())
     changed = [f"{k} {v:,}" for k, v in dataclasses.asdict(document.limits).items() if v != usual[k]]
     lines += [f"Limits: {'; '.join(changed)}."] if changed else []

@@ -8,7 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from inspect import isawaitable, iscoroutine
 from typing import Any, TypeVar
 
@@ -40,6 +40,8 @@ class Bridge:
         self._posted: deque[Callable[[], None]] = deque()
         self._wake: threading.Event | None = None
         self._delivering = False
+        self.cleanup = ExitStack()
+        """What the run's tools have started. It is unwound on the run's thread when the run ends."""
 
     def check_cancelled(self) -> None:
         """A synchronous caller stops a run with KeyboardInterrupt, which needs no check."""
@@ -140,15 +142,15 @@ class Bridge:
         return loop
 
     def close(self, last: Callable[[], Awaitable[None]] | None = None) -> None:
-        """If the private loop started, run `last` on it and stop it."""
-        if self._stop_loop is None:
-            return
+        """Stop what the tools started. If the private loop started, run `last` on it and stop it."""
+        self._delivering = True  # The run is over, so it reports no more.
         try:
-            if last is not None:
-                self._delivering = True  # The run is over, so it reports no more.
+            self.cleanup.close()
+            if last is not None and self._stop_loop is not None:
                 self.wait(last())
         finally:
-            self._stop_loop()
+            if self._stop_loop is not None:
+                self._stop_loop()
 
 
 class AsyncBridge(Bridge):
@@ -185,7 +187,8 @@ class AsyncBridge(Bridge):
         def do_work() -> None:
             outcome: tuple[Any, BaseException | None]
             try:
-                outcome = work(), None
+                with self.cleanup:
+                    outcome = work(), None
             except BaseException as error:
                 outcome = None, error
             with suppress(RuntimeError):  # The loop has closed.

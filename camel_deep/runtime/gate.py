@@ -130,6 +130,8 @@ class Gate:
     def _prepare(self, gated: Gated, call: HostCall, bound: Bound) -> ToolRun:
         given = bound.request
         request = given if gated.files is None else gated.files.carrying(given, call.line)
+        if gated.tool.widen is not None:
+            request = gated.tool.widen(request, call.line)
         return ToolRun(
             bound.values, given.arguments, given.conditions, call.line, self._calls + 1, self._policy, request
         )

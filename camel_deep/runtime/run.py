@@ -6,7 +6,7 @@ import keyword
 import os
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from inspect import isawaitable
 from pathlib import Path
@@ -27,7 +27,8 @@ from camel_deep.runtime.gate import Gate, Gated
 from camel_deep.runtime.record import Entry, MemoryRecord
 from camel_deep.runtime.report import Reporter
 from camel_deep.runtime.result import ApprovalRequest, RunResult
-from camel_deep.tools.base import Tool
+from camel_deep.runtime.toolkits import KitOptions, built_in_tools
+from camel_deep.tools.base import Tool, Workbench
 from camel_deep.tools.functions import ContextFactory, function_tool
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ class Setup:
     """The name under which the answers of `on_ask` are recorded."""
     on_begin: Callable[[str], object] | None = None
     """Is told the id of a recorded run before its first step."""
+    kits: KitOptions = field(default_factory=KitOptions)
 
     @property
     def interrupted(self) -> frozenset[str]:
@@ -150,7 +152,22 @@ class Run:
             self._bridge.deliver(self._setup.on_event, event)
 
     def _given_tools(self) -> list[Tool]:
-        return [*self._file_tools(), *self._host_tools()]
+        tools = [*self._file_tools(), *self._host_tools()]
+        return tools + built_in_tools(self._bench(), self._setup.kits, {tool.name for tool in tools})
+
+    def _bench(self) -> Workbench:
+        setup, bridge = self._setup, self._bridge
+        state_dir = None if setup.state_dir is None else Path(setup.state_dir).expanduser().absolute()
+        protected = (*self._protected(), *self._policy.files)
+        return Workbench(
+            self._policy,
+            setup.backend,
+            protected,
+            state_dir,
+            bridge.wait,
+            bridge.check_cancelled,
+            bridge.cleanup,
+        )
 
     def _host_functions(self, quarantine: Model | None, has_planner: bool) -> list[HostFunction]:
         policy = self._policy

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from camel_deep.labels import Label, Part
 
 if TYPE_CHECKING:
     from camel_deep.policy import Policy, Request, ToolFacts
+    from camel_deep.tools.files import Backend
 
 
 @dataclass(frozen=True)
@@ -55,3 +58,22 @@ class Tool:
     those labels. Otherwise the gate labels the result. Only built-in tools set this."""
     precheck: Callable[[ToolRun], Refusal | None] | None = None
     """Called before the decision is recorded, unless the rules deny the call. It has no effect."""
+    widen: Callable[[Request, int], Request] | None = None
+    """Adds what a call on a plan line touches beyond its arguments, such as mounts or an open page,
+    before the policy sees it. It has no effect."""
+
+
+class Workbench(NamedTuple):
+    """What a kit of built-in tools is given for one agent in one run."""
+
+    policy: Policy
+    backend: Backend | None
+    protected: tuple[Path, ...]
+    """What no tool may reach: the policy, its pins and keys, and the state directory."""
+    state_dir: Path | None
+    wait: Callable[[Awaitable[Any]], Any]
+    """Runs a coroutine on the run's event loop, and blocks until it is done or the run is cancelled."""
+    check_cancelled: Callable[[], None]
+    cleanup: ExitStack
+    """Unwound on the run's thread when the run ends, however it ends. `wait` may fail by then."""
+    agent: str = "main"

@@ -1,0 +1,7 @@
+"""`camel-deep sandbox`."""
+
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    pass

@@ -1,0 +1,9 @@
+"""The tools of MCP servers."""
+
+from typing import Any
+
+from camel_deep.tools.base import Tool, Workbench
+
+
+def mcp_tools(bench: Workbench) -> list[Tool]:
+    return []

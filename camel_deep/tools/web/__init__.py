@@ -1,0 +1,9 @@
+"""`fetch_url` and `http_request`."""
+
+from typing import Any
+
+from camel_deep.tools.base import Tool, Workbench
+
+
+def web_tools(bench: Workbench) -> list[Tool]:
+    return []
