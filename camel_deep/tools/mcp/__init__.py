@@ -1,7 +1,5 @@
 """The tools of MCP servers."""
 
-from typing import Any
-
 from camel_deep.tools.base import Tool, Workbench
 
 

@@ -1,7 +1,5 @@
 """`fetch_url` and `http_request`."""
 
-from typing import Any
-
 from camel_deep.tools.base import Tool, Workbench
 
 
