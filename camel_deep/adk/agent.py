@@ -5,13 +5,14 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from google.adk.agents import BaseAgent, InvocationContext
+from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.events import Event
 from google.adk.tools.base_toolset import BaseToolset
 from pydantic import PrivateAttr
@@ -24,11 +25,12 @@ from camel_deep.models import Model, ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy
 from camel_deep.runtime import events
-from camel_deep.runtime.api import run_plan
+from camel_deep.runtime.job import check_setup
 from camel_deep.runtime.loop import run_task
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.resume import ResumeError, aresume_run
-from camel_deep.runtime.run import OnAsk
+from camel_deep.runtime.run import OnAsk, Setup
+from camel_deep.runtime.toolkits import KitOptions
 from camel_deep.state import default_state_dir
 from camel_deep.tools.files import Backend, MemoryBackend
 
@@ -60,6 +62,9 @@ def create_deep_agent(
     state_dir: str | os.PathLike[str] | None = None,
     interrupt_on: Mapping[str, bool] | None = None,
     on_ask: OnAsk | None = None,
+    principal: str | Callable[[ReadonlyContext], str] | None = None,
+    execution: Any = None,
+    browser: Any = None,
     **unsupported: Any,
 ) -> BaseAgent:
     """Make an ADK agent that plans each user's message, and runs the plan behind `policy`.
@@ -78,6 +83,10 @@ def create_deep_agent(
             or else your user state folder. No file tool may read or write it.
         interrupt_on: Tools that need approval even where the policy allows them, as {"send_email": True}.
         on_ask: Decides each call that needs approval. Without it the session's user is asked.
+        principal: Whom the answers are for: a name, or a function of ADK's `ReadonlyContext`. There
+            is no default, as a client can choose its own user id unless your server checks it.
+        execution: Where `execute` and `run_python` run. See docs/sandbox.md.
+        browser: The browser behind the browser tools. See docs/web.md.
         unsupported: Keywords of adk-deepagents that this version lacks. Each must be None or empty.
 
     A mistake in these raises TypeError, ValueError, `PolicyError` or `ModelError`.
@@ -90,17 +99,30 @@ def create_deep_agent(
     if not isinstance(instruction, str | None):
         raise TypeError("instruction must be a string: session state never reaches the planner")
     tools = tuple(tools or ())
-    # An empty plan finds the mistakes now. Toolsets may connect to a server, so they wait for a turn.
+    # Mistakes are found now. Toolsets may connect to a server, so they wait for a turn.
     ready = [tool for tool in tools if not isinstance(tool, BaseToolset)]
     files, checked = backend or MemoryBackend(), interrupt_on if len(ready) == len(tools) else None
-    run_plan("", policy=policy, tools=ready, backend=files, on_ask=on_ask, interrupt_on=checked)
     if state_dir == "":
         raise ValueError("state_dir is empty: name a folder, or leave it out")
     folder = default_state_dir() if state_dir is None else Path(state_dir).expanduser().absolute()
+    kits, someone = KitOptions(execution, browser), "someone" if callable(principal) else principal
+    check_setup(
+        Setup(policy, ready, files, None, folder, on_ask, None, None, checked, kits=kits, principal=someone)
+    )
     planner, quarantine = open_pair(model, quarantine_model, base_url, logger.info)
     agent = DeepAgent(name=name, description="Does a task with tools, under a security policy.")
     agent._setup = _Setup(
-        policy, planner, quarantine, tools, instruction, backend, folder, on_ask, interrupt_on
+        policy,
+        planner,
+        quarantine,
+        tools,
+        instruction,
+        backend,
+        folder,
+        on_ask,
+        interrupt_on,
+        principal,
+        kits,
     )
     return agent
 
@@ -124,6 +146,8 @@ class _Setup:
     state_dir: Path
     on_ask: OnAsk | None
     interrupt_on: Mapping[str, bool] | None
+    principal: str | Callable[[ReadonlyContext], str] | None
+    kits: KitOptions
     session_files: dict[tuple[str, str, str], tuple[str, MemoryBackend]] = field(default_factory=dict)
 
 
@@ -220,6 +244,8 @@ class DeepAgent(BaseAgent):
             "owner": confirmation.owner(ctx, self.name),
             "tool_context": narrator.tool_context,
         }
+        given = {"principal": self._principal(ctx), **setup.kits._asdict()}
+        shared |= {name: value for name, value in given.items() if value is not None}
         if isinstance(request, str):
             return await run_task(request, instruction=setup.instruction, **shared)
         return await aresume_run(
@@ -229,6 +255,10 @@ class DeepAgent(BaseAgent):
             approver=f"adk:{ctx.session.user_id}",
             **shared,
         )
+
+    def _principal(self, ctx: InvocationContext) -> str | None:
+        given = self._setup.principal
+        return given(ReadonlyContext(ctx)) if callable(given) else given
 
     def _files_of_session(self, ctx: InvocationContext, narrator: Narrator) -> MemoryBackend:
         """Return this session's own files.

@@ -86,6 +86,7 @@ def _add_run(commands: "argparse._SubParsersAction[_Parser]") -> None:
     add("--quarantine-model", metavar="M", help="the model that reads untrusted text (default: --model)")
     add("--base-url", metavar="URL", help="the address of your own model server")
     add("--plan", metavar="FILE", help="run this plan, with no planner")
+    add("--principal", metavar="NAME", help="whom the run is for, as the policy's readers name people")
     add("--state-dir", metavar="DIR", help="where the journal is kept (default: CAMEL_DEEP_STATE_DIR)")
     add("--trust-key", metavar="FILE", action="append", help="refuse a policy that this key has not signed")
     add("--json", action="store_true", help="print one object: run, status, output, error, calls")

@@ -47,6 +47,7 @@ class _Job:
     task: str
     plan: str | None
     inputs: dict[str, str]
+    principal: str | None
 
 
 def run(options: argparse.Namespace, report: Report) -> Exit:
@@ -97,7 +98,7 @@ def _prepare(options: argparse.Namespace, report: Report) -> _Job:
         planner.check()
     if plan is None or _mentions(plan, r"(extract|query_ai_assistant)\s*\("):
         quarantine.check()
-    return _Job(policy, workspace, planner, quarantine, task, plan, inputs)
+    return _Job(policy, workspace, planner, quarantine, task, plan, inputs, options.principal)
 
 
 def _check_options(options: argparse.Namespace) -> None:
@@ -105,6 +106,8 @@ def _check_options(options: argparse.Namespace) -> None:
         # Usually an unset shell variable. An empty workspace must not mean the current folder.
         if getattr(options, name) == "":
             raise UsageError(f"--{name.replace('_', '-')} is empty.\nhelp: give it a value, or leave it out")
+    if options.principal is not None and not options.principal.strip():
+        raise UsageError("--principal is empty.\nhelp: give it a value, or leave it out")
     if options.policy is None:
         # Never picked up from the folder unasked: whoever wrote the files there could have written it.
         fix = "add" if os.path.isfile("policy.toml") else "write one with `camel-deep init`, then add"
@@ -197,6 +200,7 @@ async def _perform(job: _Job, context: dict[str, Any], report: Report, keyboard:
         context=context,
         approver=account(),
         on_begin=partial(setattr, report, "run"),
+        principal=job.principal,
     )
     if job.plan is None:
         work = Job(task=job.task, planner=job.planner, quarantine=job.quarantine)

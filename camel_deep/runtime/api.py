@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from camel_deep.policy import Policy
@@ -13,6 +14,7 @@ from camel_deep.runtime.job import Job, do
 from camel_deep.runtime.opened import Models, ModelSpec
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.run import OnAsk, Setup
+from camel_deep.runtime.toolkits import KitOptions
 
 if TYPE_CHECKING:
     from camel_deep.tools.files import Backend
@@ -30,6 +32,9 @@ def run_plan(
     on_ask: OnAsk | None = None,
     on_event: OnEvent | None = None,
     interrupt_on: Mapping[str, bool] | None = None,
+    principal: str | None = None,
+    execution: Any = None,
+    browser: Any = None,
 ) -> RunResult:
     """Check `source`, and run it with every call behind `policy`.
 
@@ -44,11 +49,15 @@ def run_plan(
         on_ask: Decides each call that needs approval. Without it such a call pauses the run.
         on_event: Is told of each call as it is decided and as it ends.
         interrupt_on: Tool names set to True need approval for each call that the policy allows.
+        principal: Whom the run is for. It is taken as given, so authenticate the person first.
+        execution: Where `execute` and `run_python` run. See docs/sandbox.md.
+        browser: The browser behind the browser tools. See docs/web.md.
 
     Whatever the plan does is reported in the result. A mistake in the other arguments raises
     TypeError, ValueError, `PolicyError`, `ModelError` or `JournalError` before anything runs.
     """
     setup = Setup(policy, tools, backend, inputs, state_dir, on_ask, on_event, interrupt_on=interrupt_on)
+    setup = replace(setup, principal=principal, kits=KitOptions(execution, browser))
     bridge, models = Bridge(), Models()
     try:
         return _run(source, setup, bridge, models, quarantine_model)
@@ -70,6 +79,9 @@ async def arun_plan(
     on_ask: OnAsk | None = None,
     on_event: OnEvent | None = None,
     interrupt_on: Mapping[str, bool] | None = None,
+    principal: str | None = None,
+    execution: Any = None,
+    browser: Any = None,
 ) -> RunResult:
     """Do what `run_plan` does, without blocking the event loop.
 
@@ -77,6 +89,7 @@ async def arun_plan(
     plan before its next call.
     """
     setup = Setup(policy, tools, backend, inputs, state_dir, on_ask, on_event, interrupt_on=interrupt_on)
+    setup = replace(setup, principal=principal, kits=KitOptions(execution, browser))
     bridge, models = AsyncBridge(), Models()
     try:
         return await bridge.run(lambda: _run(source, setup, bridge, models, quarantine_model))

@@ -34,6 +34,15 @@ def do(job: Job, setup: Setup, bridge: Bridge, models: Models) -> RunResult:
     return run_recorded(job, setup, bridge, models)
 
 
+def check_setup(setup: Setup) -> None:
+    """Raise what a run would for a mistake in `setup`. Nothing runs and nothing is recorded."""
+    bridge = Bridge()
+    try:
+        Run(setup, bridge, None)
+    finally:
+        bridge.close(None)
+
+
 def prepare(
     job: Job, setup: Setup, bridge: Bridge, models: Models, tape: Tape | None, kind: type[Run] = Run
 ) -> tuple[Run, Callable[[], RunResult]]:

@@ -20,6 +20,7 @@ from camel_deep.runtime.job import Job, do
 from camel_deep.runtime.opened import Models, ModelSpec
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.run import OnAsk, Run, Setup
+from camel_deep.runtime.toolkits import KitOptions
 from camel_deep.text import printable
 
 if TYPE_CHECKING:
@@ -51,6 +52,9 @@ async def run_task(
     interrupt_on: Mapping[str, bool] | None = None,
     owner: str | None = None,
     context: Mapping[str, Any] | None = None,
+    principal: str | None = None,
+    execution: Any = None,
+    browser: Any = None,
 ) -> RunResult:
     """Have `model` plan `task`, and run its plans as `arun_plan` does.
 
@@ -72,6 +76,8 @@ async def run_task(
         interrupt_on,
         owner,
         context,
+        kits=KitOptions(execution, browser),
+        principal=principal,
     )
     bridge, models = AsyncBridge(), Models()
 

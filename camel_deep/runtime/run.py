@@ -62,6 +62,8 @@ class Setup:
     on_begin: Callable[[str], object] | None = None
     """Is told the id of a recorded run before its first step."""
     kits: KitOptions = field(default_factory=KitOptions)
+    principal: str | None = None
+    """Whom the run is for. The host has authenticated them."""
 
     @property
     def interrupted(self) -> frozenset[str]:
@@ -84,6 +86,10 @@ class Setup:
         for name, handler in (("on_ask", self.on_ask), ("on_event", self.on_event)):
             if handler is not None and not callable(handler):
                 raise TypeError(f"{name} must be a function")
+        if not isinstance(self.principal, str | None):
+            raise TypeError('principal must be a string, such as "ann@example.com"')
+        if self.principal is not None and not self.principal.strip():
+            raise ValueError("principal is empty: name whom the run is for, or leave it out")
 
 
 class Run:
