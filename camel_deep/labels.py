@@ -110,13 +110,15 @@ class Label:
 
 
 _LEVELS = tuple(Trust)
+_NO_MERGE = (None, ())
+_WHERE = Origin._fields.index("classes")
+_NOBODY: frozenset[str] = frozenset()
 
 
 def _family(
     classes: frozenset[str], readers: Readers, origins: tuple[Origin, ...], more: bool
 ) -> tuple[Label, ...]:
     family = trusted, chosen, untrusted = Label(), Label(), Label()
-    no_merge = (None, family)
     for trust, label in zip(_LEVELS, family, strict=True):
         label.trust = trust
         label.classes = classes
@@ -127,7 +129,7 @@ def _family(
         label.selected = chosen
         label.computed = untrusted
         label._family = family
-        label._last_merge = no_merge
+        label._last_merge = _NO_MERGE
     trusted.selected = trusted.computed = trusted
     trusted.is_open = not classes and readers is None
     return family
@@ -162,10 +164,16 @@ def join_all(labels: Iterable[Label]) -> Label:
 
 
 def _merge(a: Label, b: Label) -> tuple[Label, ...]:
-    classes, readers = _combine(a.classes, a.readers, b.classes, b.readers)
+    classes, readers = _union(a.classes, b.classes), _shared(a.readers, b.readers)
     origins, more = a.origins, a.more_origins or b.more_origins
     if a.more_origins and classes == a.classes and readers == a.readers and a.trust:
         return a._family
+    if not more and len(origins) == len(b.origins) == 1 and origins[0][:_WHERE] == b.origins[0][:_WHERE]:
+        # A record and the list that it came in: the stricter one explains both.
+        for label in (a, b):
+            only = label.origins[0]
+            if (classes, readers) == (label.classes, label.readers) == (only.classes, only.readers):
+                return label._family
     for origin in b.origins:
         if origin in origins:
             continue
@@ -181,13 +189,23 @@ def _merge(a: Label, b: Label) -> tuple[Label, ...]:
     return _family(classes, readers, origins, more)
 
 
+# These two reuse a set where they can, so that a label for each of many records holds no new ones.
+
+
 @lru_cache(maxsize=4096)
-def _combine(
-    classes: frozenset[str], readers: Readers, other_classes: frozenset[str], other_readers: Readers
-) -> tuple[frozenset[str], Readers]:
-    if readers is None or other_readers is None:
-        return classes | other_classes, other_readers if readers is None else readers
-    return classes | other_classes, readers & other_readers
+def _union(classes: frozenset[str], others: frozenset[str]) -> frozenset[str]:
+    return classes | others
+
+
+def _shared(readers: Readers, others: Readers) -> Readers:
+    if readers is None or others is None:
+        return others if readers is None else readers
+    return _intersection(readers, others) if readers and others else _NOBODY
+
+
+@lru_cache(maxsize=4096)
+def _intersection(readers: frozenset[str], other_readers: frozenset[str]) -> frozenset[str]:
+    return readers & other_readers
 
 
 def _explains_more(origin: Origin, kept: tuple[Origin, ...]) -> bool:

@@ -45,3 +45,11 @@ def test_selecting_and_computing():
     assert untrusted.selected.computed is untrusted
     assert CLEAN.selected is CLEAN.computed is CLEAN
     assert not untrusted.selected.covers(untrusted)
+
+
+def test_a_record_joined_with_the_shape_of_its_list_keeps_its_own_label():
+    shape = Label.of(Origin("get_mails", 1, 1, classes=frozenset({"private"})))
+    record = Label.of(shape.origins[0]._replace(readers=frozenset({"ana"})))
+    assert join(shape, record) is record is join(record, shape.selected)
+    other = Label.of(shape.origins[0]._replace(readers=frozenset({"bo"})))
+    assert (join(record, other).readers, len(join(record, other).origins)) == (frozenset(), 2)
