@@ -42,6 +42,14 @@ class Refusal(NamedTuple):
     """The label of whatever decided the refusal."""
 
 
+class CannotWiden(Exception):
+    """Raised by `Tool.widen` when there is nothing to call, such as no open page. It is a denial."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(refusal.person)
+        self.refusal = refusal
+
+
 @dataclass(frozen=True)
 class Tool:
     """A function that plans may call, with what the planner and the policy need to know of it."""
