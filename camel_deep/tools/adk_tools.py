@@ -28,7 +28,10 @@ _NEEDS_CONFIRMATION = (
 
 
 def adk_tools(
-    given: BaseTool | BaseToolset, context: ContextFactory, wait: Callable[[Awaitable[Any]], Any]
+    given: BaseTool | BaseToolset,
+    context: ContextFactory,
+    wait: Callable[[Awaitable[Any]], Any],
+    bench: Any = None,
 ) -> list[Tool]:
     """Describe one ADK tool, or all that a toolset holds. Raises ValueError for one that is not safe."""
     _refuse_mcp(given)
