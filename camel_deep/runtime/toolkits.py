@@ -36,11 +36,12 @@ def built_in_tools(bench: Workbench, options: KitOptions, taken: Collection[str]
         from camel_deep.tools.browser import browser_tools
 
         tools += browser_tools(bench, options.browser)
+    tools = [tool for tool in tools if tool.name not in taken]
     if document.servers:
         from camel_deep.tools.mcp import mcp_tools
 
         tools += mcp_tools(bench)
-    return [tool for tool in tools if tool.name not in taken]
+    return tools
 
 
 def _names(document: Document, tools: tuple[str, ...]) -> bool:
