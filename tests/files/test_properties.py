@@ -10,8 +10,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from camel_deep.paths import glob_matches
+from camel_deep.policy.region import Region
 from camel_deep.tools.files import content, encoding
-from camel_deep.tools.files.region import Region
 
 quick = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 lines = st.lists(st.sampled_from(["a", "b", "é", "😀", "\n", "\r", "\r\n"]), max_size=20).map("".join)

@@ -13,6 +13,9 @@ from typing import BinaryIO, NamedTuple
 
 from camel_deep.labels import CLEAN, Label
 from camel_deep.paths import fold_path
+from camel_deep.policy.region import below as below
+from camel_deep.policy.region import child as child
+from camel_deep.policy.region import names as names
 
 MARKER = ".camel-deep-labels"
 TEMPORARY = ".camel-deep-tmp-"
@@ -141,27 +144,8 @@ def split(path: str) -> tuple[str, str]:
     return folder or "/", name
 
 
-def child(folder: str, name: str) -> str:
-    """Return the path of `name`, which may have several parts or none, inside `folder`."""
-    return f"{folder.rstrip('/')}/{name}" if name else folder
-
-
-def names(path: str) -> list[str]:
-    """Return the parts of a path or a glob."""
-    return [name for name in path.split("/") if name]
-
-
 def parents(path: str) -> Iterator[str]:
     """Yield the folders on the way to `path`, from the top down, without the root."""
     end = 0
     while (end := path.find("/", end + 1)) > 0:
         yield path[:end]
-
-
-def below(path: str, folder: str) -> str | None:
-    """Return `path` as seen with `folder` for its root, or None if it lies outside."""
-    if folder == "/":
-        return path
-    if path == folder or path.startswith(folder + "/"):
-        return path[len(folder) :] or "/"
-    return None

@@ -9,11 +9,11 @@ from typing import BinaryIO, NamedTuple
 
 from camel_deep.labels import CLEAN, Label, join, join_all
 from camel_deep.plan.host import HostError
+from camel_deep.policy.region import Region
 from camel_deep.tools.base import ToolRun
 from camel_deep.tools.files.backend import Backend, Entry, Kind, check_name, child, parents
 from camel_deep.tools.files.encoding import NotTextError
 from camel_deep.tools.files.guard import Guard
-from camel_deep.tools.files.region import Region
 from camel_deep.tools.files.sources import Sources, widen
 
 _SHARE_OF_MEMORY = 4

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from camel_deep.labels import Label, Trust, join, join_all
 from camel_deep.paths import fold_path
+from camel_deep.policy.region import Region
 from camel_deep.state import cache_dir, default_state_dir, supplied_key_paths
 from camel_deep.text import printable
 from camel_deep.tools.base import Refusal, ToolRun
 from camel_deep.tools.files.backend import Backend, Kind, below, is_reserved, parents
 from camel_deep.tools.files.encoding import is_encodable
-from camel_deep.tools.files.region import Region
 from camel_deep.tools.files.sources import Sources
 
 SEE_NAMES = ("read_file", "ls", "glob", "grep", "write_file", "edit_file", "delete_file")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from camel_deep.labels import Label, join
+from camel_deep.policy.region import Region, glob_within
 from camel_deep.policy.schema import Source
 from camel_deep.policy.sources import Claim
 from camel_deep.tools.base import ToolRun
-from camel_deep.tools.files.region import Region, glob_within
 
 _SHOW_CONTENT = ("grep", "edit_file")
 _GREP_FIELDS = ("path", "line", "text")

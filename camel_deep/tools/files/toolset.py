@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 from camel_deep.labels import Label, Part, Shaped, join, join_all
 from camel_deep.policy import REQUIRED, Effect, ToolFacts
+from camel_deep.policy.region import Region
 from camel_deep.tools.base import Tool, ToolRun
 from camel_deep.tools.files import content, encoding
 from camel_deep.tools.files.backend import Backend, Kind, WorkspaceError, check_name, failure
 from camel_deep.tools.files.call import Call, Found
 from camel_deep.tools.files.guard import Guard
 from camel_deep.tools.files.pattern import LinePattern
-from camel_deep.tools.files.region import Region
 from camel_deep.tools.files.sources import widen
 
 _ENTRY_BYTES = 600

@@ -12,7 +12,6 @@ from functools import reduce
 from typing import NamedTuple
 
 from camel_deep.paths import glob_matches
-from camel_deep.tools.files.backend import below, child, names
 
 MOST_GLOB_LENGTH = 4_096
 _WILD = re.compile(r"[*?\[]")
@@ -73,6 +72,11 @@ class Region:
     def only(path: str) -> Region:
         """Return the region that is one path."""
         return Region(path, ())
+
+    @staticmethod
+    def tree(path: str) -> Region:
+        """Return the region that is a path and all inside it."""
+        return Region(path, (_DEEP,))
 
     def holds(self, path: str) -> bool:
         """Say whether `path` is in this region."""
@@ -156,3 +160,22 @@ def _includes(a: _Step, b: _Step) -> bool:
     if a in (b, _ANY):
         return True
     return a.text == f"{a.start}*{a.end}" and b.start.startswith(a.start) and b.end.endswith(a.end)
+
+
+def child(folder: str, name: str) -> str:
+    """Return the path of `name`, which may have several parts or none, inside `folder`."""
+    return f"{folder.rstrip('/')}/{name}" if name else folder
+
+
+def names(path: str) -> list[str]:
+    """Return the parts of a path or a glob."""
+    return [name for name in path.split("/") if name]
+
+
+def below(path: str, folder: str) -> str | None:
+    """Return `path` as seen with `folder` for its root, or None if it lies outside."""
+    if folder == "/":
+        return path
+    if path == folder or path.startswith(folder + "/"):
+        return path[len(folder) :] or "/"
+    return None
