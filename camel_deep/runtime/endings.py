@@ -16,8 +16,9 @@ from camel_deep.runtime.record import Entry
 from camel_deep.runtime.report import Reporter
 from camel_deep.runtime.result import ApprovalRequest, Status
 from camel_deep.text import printable
+from camel_deep.tools.stops import ToolChanged
 
-_WITHHELD = "The details are withheld, since they carry a class that the policy's [answer] does not accept."
+_WITHHELD = "The details are withheld, since the policy's [answer] keeps them from the caller."
 
 # A planner never reads the message of an error that data had a part in, so it gets the usual cause.
 _HINTS = {
@@ -80,6 +81,10 @@ def ending_of(outcome: Outcome, conditions: Label, reporter: Reporter) -> Ending
         message, label = halt.message
         error = message if reporter.admits(label) else f"The quarantined model failed. {_WITHHELD}"
         return Ending("failed", outcome, printable(error))
+    if isinstance(halt, ToolChanged):
+        message, label = halt.message
+        brief = f"An MCP server has changed: run camel-deep mcp check. {_WITHHELD}"
+        return Ending("failed", outcome, printable(message if reporter.admits(label) else brief))
     if isinstance(halt, Unrecorded):
         cause = "" if halt.__cause__ is None else f" ({type(halt.__cause__).__name__})"
         return Ending("failed", outcome, printable(f"{halt}{cause}"))

@@ -235,7 +235,7 @@ class Run:
             if _is_from_adk(given):
                 from camel_deep.tools.adk_tools import adk_tools
 
-                tools += adk_tools(given, self._tool_context, self._bridge.wait)
+                tools += adk_tools(given, self._tool_context, self._bridge.wait, self._bench())
             else:
                 tools.append(function_tool(given, self._tool_context))
         return tools
