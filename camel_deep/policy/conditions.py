@@ -31,7 +31,7 @@ def outcomes(argument: Argument, value: object, readers: Readers) -> Iterator[tu
     if isinstance(value, Enum):
         value = value.value
     text = value if isinstance(value, str) else None
-    number = _number(value)
+    number = as_number(value)
     if argument.one_of is not None:
         yield "one_of", _is_one_of(value if number is None else number, argument.one_of)
     if argument.min is not None:
@@ -46,10 +46,11 @@ def outcomes(argument: Argument, value: object, readers: Readers) -> Iterator[tu
         address = None if text is None else _ADDRESS.fullmatch(text)
         yield "domains", None if address is None else argument.domains.has(address[1].lower())
     if argument.reader:
-        yield "reader", None if text is None else readers is None or _is_reader(text, readers)
+        yield "reader", None if text is None else readers is None or is_reader(text, readers)
 
 
-def _is_reader(name: str, readers: frozenset[str]) -> bool:
+def is_reader(name: str, readers: frozenset[str]) -> bool:
+    """Say whether `name` is among `readers`. Only the domain of an address may differ in case."""
     return name in readers or _fold_domain(name) in map(_fold_domain, readers)
 
 
@@ -58,7 +59,10 @@ def _fold_domain(name: str) -> str:
     return name if address is None else name[: address.start(1)] + address[1].lower()
 
 
-def _number(value: object) -> Decimal | None:
+def as_number(value: object) -> Decimal | None:
+    """Return a finite number as a decimal, exactly, and anything else as None."""
+    if isinstance(value, Enum):
+        value = value.value
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
         return None
     # A float counts as the decimal that it prints as, so that 0.1 is within max = 0.1.

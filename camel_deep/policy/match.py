@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from decimal import Decimal
 from typing import NamedTuple
 
 from camel_deep.labels import Label, Part, join_all
 from camel_deep.paths import canonical_path, fold_path
+from camel_deep.policy.amounts import ZERO, amount_of, total
 from camel_deep.policy.conditions import elements, is_default, outcomes
 from camel_deep.policy.request import REQUIRED, Request, ToolFacts
-from camel_deep.policy.schema import OTHER_ARGUMENTS, Argument, Flow, Rule
+from camel_deep.policy.schema import COMMAND, OTHER_ARGUMENTS, Argument, Document, Flow, Rule
 
 
 class Fault(NamedTuple):
@@ -24,10 +26,12 @@ class Fault(NamedTuple):
     """The path or host that is not covered."""
     wrong_kind: bool = False
     """The value is not of a kind that the condition can judge, so no wider condition would admit it."""
+    budget: str | None = None
+    """The budget that has too little left."""
 
 
 def faults(
-    rule: Rule, request: Request, counts: Mapping[str, int], *, entry: bool = False
+    document: Document, rule: Rule, request: Request, counts: Mapping[str, int], *, entry: bool = False
 ) -> Iterator[Fault]:
     """Yield all that stops a granting rule, which selects the tool, from matching. None is a match.
 
@@ -58,11 +62,29 @@ def faults(
                 yield Fault("args", name)
         elif argument.tests_value and (fault := _value_fault(argument, request, name, part)):
             yield fault
-    for name in rule.args or ():
+    for name in (*(rule.args or ()), *(rule.once_per or ())):
         if not takes(request.tool, name):
             yield Fault("lacks", name)
     if rule.max_calls is not None and counts.get(rule.name, 0) >= rule.max_calls:
         yield Fault("max_calls")
+    if rule.programs is not None:
+        yield from _program_faults(rule.programs, request)
+    if rule.once_per is not None and rule.name in request.repeated:
+        yield Fault("once_per")
+    if rule.budgets:
+        for budget, amount in charges(rule, request).items():
+            if total([request.spent.get(budget, ZERO), amount]) > document.budgets[budget].max:
+                yield Fault("budget", budget=budget)
+
+
+def charges(rule: Rule, request: Request) -> dict[str, Decimal]:
+    """Return what a rule would take from each of its budgets. What is no amount is a fault of its own."""
+    taken: dict[str, Decimal] = {}
+    for name, part in request.arguments.items():
+        argument = argument_of(rule, name)
+        if argument is not None and argument.budget is not None:
+            taken[argument.budget] = total([taken.get(argument.budget, ZERO), amount_of(part.value) or ZERO])
+    return taken
 
 
 def catches(rule: Rule, request: Request) -> bool:
@@ -116,7 +138,20 @@ def _value_fault(argument: Argument, request: Request, name: str, part: Part) ->
         for key, holds in outcomes(argument, element, readers)
         if not holds
     }
+    if argument.budget is not None and amount_of(part.value) is None:
+        failed.add(Fault("budget", name, wrong_kind=True))
+    cited = argument.sources
+    if cited and elements(part.value) and not any(s in cited for s in request.sources.get(name, ())):
+        failed.add(Fault("from", name))
     return min(failed, key=lambda fault: (not fault.wrong_kind, fault.key), default=None)
+
+
+def _program_faults(programs: tuple[str, ...], request: Request) -> Iterator[Fault]:
+    command = request.arguments[COMMAND].value if COMMAND in request.arguments else None
+    if not (isinstance(command, list | tuple) and command and all(isinstance(word, str) for word in command)):
+        yield Fault("programs", wrong_kind=True)
+    elif command[0] not in programs:
+        yield Fault("programs")
 
 
 def _caught(argument: Argument, request: Request, name: str) -> bool:

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from camel_deep.labels import Label, Origin, Part, Shaped
 from camel_deep.limits import Limits
-from camel_deep.policy import explain
-from camel_deep.policy.decide import ToolRules, decide, hides
+from camel_deep.policy import outlets
+from camel_deep.policy.approval import Approval
+from camel_deep.policy.cited import source_values
+from camel_deep.policy.decide import ToolRules, decide
 from camel_deep.policy.errors import PolicyError, did_you_mean, quoted
 from camel_deep.policy.match import takes
 from camel_deep.policy.parse import parse_document
+from camel_deep.policy.reach import hides, reaches
 from camel_deep.policy.request import Decision, Explanation, Request, ToolFacts
-from camel_deep.policy.schema import Document, Rule
+from camel_deep.policy.schema import Document, Release, Rule
+from camel_deep.policy.servers import pins_files
 from camel_deep.policy.sources import ToolSources
 from camel_deep.policy.words import describe
 from camel_deep.text import decode_source, read_source_text
@@ -48,9 +52,13 @@ class Policy:
         self.path = path
         """The absolute path of the file, or None for parsed text."""
         self.files: tuple[Path, ...] = () if path is None else (path, signature_path(path))
-        """What no tool may change: the file, its signature and the keys that were trusted."""
+        """What no tool may change: the file, its signature, its pins and the keys that were trusted."""
+        self.files += pins_files(document.servers, path)
+        self.signed = False
+        """Whether a trusted key's signature was checked."""
         self._file = file
         self._rules: dict[tuple[str, str, str], ToolRules] = {}
+        self._stateful: dict[tuple[str, str], bool] = {}
         self._sources: dict[str, ToolSources] = {}
 
     @classmethod
@@ -78,6 +86,7 @@ class Policy:
             raise PolicyError(f"cannot read it: {error}", _SAVE_AS_TEXT, file) from None
         policy = cls._from_text(text, file, Path(file).absolute())
         policy.files += tuple(keys)
+        policy.signed = trust_key is not None
         return policy
 
     @classmethod
@@ -112,6 +121,22 @@ class Policy:
         """The `[limits]` table, with its defaults."""
         return self.document.limits
 
+    @property
+    def limits_answer(self) -> bool:
+        """Whether `[answer]` keeps anything from the caller."""
+        return self.document.answer_reader or not self.document.answer_accepts.is_everything
+
+    @property
+    def needs_state(self) -> str | None:
+        """What in the policy must outlast a run, and so needs a state directory, or None."""
+        for name, budget in self.document.budgets.items():
+            if budget.per != "run":
+                return f"budget {quoted(name)} is per {budget.per}"
+        for rule in self.document.rules:
+            if rule.once_per or rule.defer:
+                return f"rule {quoted(rule.name)} has {'once_per' if rule.once_per else 'defer'}"
+        return None
+
     def describe(self) -> str:
         """Return the policy in plain words."""
         return describe(self.document)
@@ -138,12 +163,13 @@ class Policy:
         loaded = [self.describe_tool(facts) for facts in tools]
         for rule in self.document.rules:
             where = f"rule {quoted(rule.name)}"
-            selected = [t for t in loaded if replace(rule, agents=None).selects(t, "")] if rule.args else []
+            named = (*(rule.args or ()), *(rule.once_per or ()))
+            selected = list(filter(rule.selects_tool, loaded)) if named else []
             if rule.tools is None:
                 # A deny for every tool applies to those that take its arguments, but one must.
-                selected = [t for t in selected if all(takes(t, n) for n in rule.args or ())] or selected
+                selected = [t for t in selected if all(takes(t, n) for n in named)] or selected
             for facts in selected:
-                self._check_arguments(where, rule.line, rule.args or (), facts)
+                self._check_arguments(where, rule.line, named, facts)
         for source in self.document.sources:
             for facts in loaded:
                 if source.tools is not None and source.tools.has(facts.name):
@@ -178,16 +204,47 @@ class Policy:
         """Decide a call, given how many calls each rule has been charged with in this run."""
         return decide(self.document, self._rules_for(request.tool, request.agent), request, counts)
 
+    def is_stateful(self, tool: ToolFacts) -> bool:
+        """Say whether a request to this tool needs its `sources`, `spent` and `repeated` filled in."""
+        key = (tool.name, tool.effect)
+        if key not in self._stateful:
+            rules = filter(lambda rule: rule.selects_tool(tool), self.document.rules)
+            self._stateful[key] = any(r.once_per or r.budgets or r.cited_sources for r in rules)
+        return self._stateful[key]
+
+    def once_values(self, request: Request) -> dict[str, tuple[Any, ...]]:
+        """Return, by rule, the combination of values that this call would use up."""
+        values = {name: part.value for name, part in request.arguments.items()}
+        rules = self._rules_for(request.tool, request.agent).once
+        return {rule.name: tuple(map(values.get, rule.once_per or ())) for rule in rules}
+
+    def source_values(self, request: Request, value: Any) -> Iterator[tuple[str, Any]]:
+        """Yield each part of a call's result that a source named in some `from` selects, with that name."""
+        return source_values(self.document, request, value)
+
+    def approval(self, asks: Iterable[str]) -> Approval:
+        """Return the terms for a decision with these `asks`. A name that is no rule's raises KeyError."""
+        rules = {rule.name: rule for rule in self.document.rules if rule.kind in ("ask", "always")}
+        return Approval.under(rules[name] for name in asks)
+
     def rule_is_secret(self, request: Request) -> bool:
         """Say whether the name of the rule that grants a call could tell of calls that `[answer]` hides.
 
-        It can if another rule takes over once a `max_calls` is used up. The answer must not depend on
+        It can if another rule takes over because of earlier calls. The answer must not depend on
         whether that has happened, or it would tell the same.
         """
-        if self.document.answer_accepts.is_everything:
+        if not self.limits_answer:
             return False
         grants = self._rules_for(request.tool, request.agent).grants
-        return len(grants) > 1 and any(r.max_calls is not None and r.flow.accepts.include for r in grants)
+        return len(grants) > 1 and any(map(self._tells_of_hidden_calls, grants))
+
+    def _tells_of_hidden_calls(self, rule: Rule) -> bool:
+        if rule.once_per or rule.budgets or rule.cited_sources:
+            return True
+        # Only the calls that it matches count against max_calls, and no rule bounds their readers.
+        flows = [rule.flow, *(argument.flow for argument in (rule.args or {}).values())]
+        may_be_hidden = self.document.answer_reader or any(flow.accepts.include for flow in flows)
+        return rule.max_calls is not None and may_be_hidden
 
     def hides(self, tool: str, path: str, request: Request) -> bool:
         """Say whether the running call `request`, to the listing tool `tool`, must leave `path` out.
@@ -204,7 +261,20 @@ class Policy:
                 for rule in reading.denies + reading.always
                 if (rule.paths or "path" in (rule.args or ())) and not rule.selects(facts, request.agent)
             )
-        return hides(rules, request, path, borrowed)
+        return hides(self.document, rules, request, path, borrowed)
+
+    def reaches(self, request: Request, address: str) -> bool:
+        """Say whether the running call `request` may go on to a host or URL, as in a redirect."""
+        rules = self._rules_for(request.tool, request.agent)
+        return reaches(self.document, rules, request, address, by_name=False)
+
+    def names_host(self, request: Request, address: str) -> bool:
+        """Say whether `request` reaches a host or URL under a rule that spells the host out.
+
+        A bare host may be another name for where the call goes, such as the address that it resolved to.
+        """
+        rules = self._rules_for(request.tool, request.agent)
+        return reaches(self.document, rules, request, address, by_name=True)
 
     def origin(
         self,
@@ -226,11 +296,17 @@ class Policy:
         """Label the failure of a call: as its result, under the restrictions of all its fields."""
         return self._sources_for(request.tool.name).label_error(request, line, call)
 
-    def answer_refusal(self, label: Label) -> Explanation | None:
+    def release_of(self, tool: str) -> Release | None:
+        """Return the release that `label_result` applies to every result of this tool, if any."""
+        return self._sources_for(tool).release
+
+    def model_refusal(self, label: Label, name: str, host: str | None) -> Explanation | None:
+        """Say why data with this label may not be sent to a model at a host or URL, or None if it may."""
+        return outlets.model_refusal(self.document, label, name, host)
+
+    def answer_refusal(self, label: Label, principal: str | None = None) -> Explanation | None:
         """Say why data with this label may not be shown to the caller, or None if it may."""
-        if self.document.answer_accepts.has_all(label.classes):
-            return None
-        return explain.withheld(self.document, label)
+        return outlets.answer_refusal(self.document, label, principal)
 
     def _rules_for(self, tool: ToolFacts, agent: str) -> ToolRules:
         key = (tool.name, tool.effect, agent)

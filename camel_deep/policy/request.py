@@ -79,6 +79,8 @@ class Explanation:
     decided: Label = CLEAN
     """The conditions and the labels of all those arguments. A plan written after reading `planner`
     must carry it."""
+    reasons: tuple[str, ...] = ()
+    """For an approver: the lines of `person` that say why no allow matched."""
 
 
 class Decision(NamedTuple):
@@ -94,4 +96,6 @@ class Decision(NamedTuple):
     charges: tuple[tuple[str, Decimal], ...] = ()
     """What to reserve from each budget before the call runs."""
     once: tuple[str, ...] = ()
-    """The rules with `once_per` that the call uses up if it runs."""
+    """The rules with `once_per` that the call uses up if it runs, whether or not they match it."""
+    asks: tuple[str, ...] = ()
+    """The asks whose terms the approval must meet: see `Policy.approval`."""

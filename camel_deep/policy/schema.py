@@ -20,6 +20,10 @@ PRIVATE = "private"
 """The class of every result that no source calls public."""
 
 OTHER_ARGUMENTS = "*"
+COMMAND = "command"
+"""The argument of `execute` that `programs` tests."""
+
+EFFECTS = ("read", "write")
 TRUST_LEVELS = {"trusted": Trust.TRUSTED, "chosen": Trust.CHOSEN, "any": Trust.UNTRUSTED}
 
 Scalar = str | bool | Decimal
@@ -85,18 +89,38 @@ class Rule:
         """Whether matching can only widen what runs. The other kinds can only narrow it."""
         return self.kind in ("allow", "ask")
 
+    @cached_property
+    def budgets(self) -> frozenset[str]:
+        """The budgets that its arguments name."""
+        return frozenset(a.budget for a in (self.args or {}).values() if a.budget is not None)
+
+    @cached_property
+    def cited_sources(self) -> frozenset[str]:
+        """The sources that its arguments name in `from`."""
+        return frozenset(name for a in (self.args or {}).values() for name in a.sources or ())
+
+    @cached_property
+    def is_stateful(self) -> bool:
+        """Whether earlier calls have a part in whether it matches."""
+        return self.max_calls is not None or bool(self.once_per or self.budgets or self.cited_sources)
+
+    @property
+    def limits_approval(self) -> bool:
+        """Whether it would refuse some approval."""
+        return self.approvers is not None or self.not_requester or self.expires is not None
+
+    def selects_tool(self, tool: ToolFacts) -> bool:
+        """Say whether it selects this tool for some agent."""
+        return (self.tools is None or self.tools.has(tool.name)) and self.effect in (None, tool.effect)
+
     def selects(self, tool: ToolFacts, agent: str) -> bool:
         """Apply the selectors that do not depend on a call's arguments."""
-        return (
-            (self.tools is None or self.tools.has(tool.name))
-            and (self.agents is None or self.agents.has(agent))
-            and self.effect in (None, tool.effect)
-        )
+        return self.selects_tool(tool) and (self.agents is None or self.agents.has(agent))
 
 
 @dataclass(frozen=True)
 class Source:
-    """One `[[source]]`. `trusted` and `public` are None where it says nothing."""
+    """One `[[source]]`. `trusted`, `public` and `lookup` are None where it says nothing."""
 
     name: str | None = None
     tools: Names | None = None
@@ -110,7 +134,7 @@ class Source:
     reader_fields: tuple[FieldPath, ...] = ()
     reader_arguments: tuple[FieldPath, ...] = ()
     """The `args.NAME` entries of `readers_from`, without `args`."""
-    lookup: bool = False
+    lookup: bool | None = None
     line: int | None = field(default=None, compare=False, repr=False)
 
 
@@ -171,3 +195,8 @@ class Document:
     sandbox: Sandbox | None = None
     servers: Mapping[str, Server] = field(default_factory=dict)
     team: Team = field(default_factory=Team)
+
+    @cached_property
+    def cited_sources(self) -> frozenset[str]:
+        """The sources that some `from` names."""
+        return frozenset(name for rule in self.rules for name in rule.cited_sources)

@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from camel_deep.labels import Label, Labeled, Origin, Part, Readers, Shaped, join
+from camel_deep.policy.builtin import is_built_in
+from camel_deep.policy.release import release_of, released
 from camel_deep.policy.request import Request
-from camel_deep.policy.schema import PRIVATE, Document, FieldPath, Source
+from camel_deep.policy.schema import PRIVATE, Document, FieldPath, Release, Source
 
-_NESTED_LISTS = 8
+NESTED_LISTS = 8
 _SCALARS = (str, bytes, int, float, type(None))
 
 
@@ -22,6 +24,7 @@ class Claim(NamedTuple):
     public: bool | None = None
     classes: frozenset[str] = frozenset()
     readers: Readers = None
+    lookup: bool | None = None
 
     def merged(self, other: Claim) -> Claim:
         """Return what both say together."""
@@ -31,12 +34,19 @@ class Claim(NamedTuple):
             other.public if self.public is None else self.public and other.public is not False,
             self.classes | other.classes,
             readers if readers is None or other.readers is None else readers & other.readers,
+            other.lookup if self.lookup is None else self.lookup and other.lookup is not False,
         )
 
     def without_grants(self) -> Claim:
         """Keep only the restrictions."""
-        trusted, public = (False if said is False else None for said in (self.trusted, self.public))
-        return Claim(trusted, public, self.classes, self.readers)
+        grants = (self.trusted, self.public, self.lookup)
+        trusted, public, lookup = (False if said is False else None for said in grants)
+        return Claim(trusted, public, self.classes, self.readers, lookup)
+
+    def released(self, release: Release) -> Claim:
+        """Drop what a release removes."""
+        public = None if PRIVATE in release.removes else self.public
+        return self._replace(public=public, classes=self.classes - release.removes, readers=None)
 
     def origin(self, tool: str, line: int | None, call: int | None, place: str | None) -> Origin:
         """Return the origin of data of which this is all that is said."""
@@ -63,8 +73,9 @@ class ToolSources:
     def __init__(self, document: Document, tool: str) -> None:
         self._tool = tool
         self._sources = [s for s in document.sources if s.tools is None or s.tools.has(tool)]
+        self.release = release_of(document, tool)
         self._plain: Origin | None = None
-        if not any(s.paths or s.hosts or s.fields or _finds_readers(s) for s in self._sources):
+        if not any(s.paths or s.hosts or s.fields or s.lookup or _finds_readers(s) for s in self._sources):
             self._plain = self.origin(None, None, None, None, None)
 
     def origin(
@@ -92,23 +103,22 @@ class ToolSources:
 
     def label(self, request: Request, value: Any, line: int | None, call: int | None) -> Part | Shaped:
         """Label what a call returned."""
-        inputs = _inputs(request)
         places = request.paths + request.hosts
-        if (plain := self._plain) and len(places) < 2 and not isinstance(value, Labeled):
+        if (plain := self._plain) and len(places) < 2 and not (self.release or isinstance(value, Labeled)):
             place = places[0] if places else None
             origin = Origin(self._tool, line, call, place, plain.trusted, plain.classes, plain.readers)
-            return Part(value, join(Label.of(origin), inputs))
-        return _Walk(request, line, call, inputs, self._sources).result(value)
+            return Part(value, join(Label.of(origin), _inputs(request)))
+        return _Walk(request, line, call, self._sources, self.release).result(value)
 
     def label_error(self, request: Request, line: int | None, call: int | None) -> Label:
-        """Label what a call raised."""
-        return _Walk(request, line, call, _inputs(request), self._sources).error()
+        """Label what a call raised. It may quote the arguments, so no release or lookup applies."""
+        return _Walk(request, line, call, self._sources, None).error()
 
 
-def _inputs(request: Request) -> Label:
+def _inputs(request: Request, *, select: bool = False) -> Label:
     label = request.conditions
     for part in request.arguments.values():
-        label = join(label, part.label.computed)
+        label = join(label, part.label.selected if select else part.label.computed)
     return label
 
 
@@ -125,7 +135,7 @@ def _claim(source: Source, path: str | None, host: str | None) -> Claim | None:
     if source.hosts is not None and (host is None or not source.hosts.has(host)):
         return None
     readers = (source.readers or frozenset()) if _finds_readers(source) else source.readers
-    claim = Claim(source.trusted, source.public, source.classes, readers)
+    claim = Claim(source.trusted, source.public, source.classes, readers, source.lookup)
     if source.paths is None:
         return claim
     if path is None or not source.paths.may_have(path):
@@ -140,9 +150,14 @@ class _Walk:
     """
 
     def __init__(
-        self, request: Request, line: int | None, call: int | None, inputs: Label, sources: list[Source]
+        self,
+        request: Request,
+        line: int | None,
+        call: int | None,
+        sources: list[Source],
+        release: Release | None,
     ) -> None:
-        self._tool, self._line, self._call, self._inputs = request.tool.name, line, call, inputs
+        self._request, self._line, self._call, self._release = request, line, call, release
         self._places = [(p, h) for p in request.paths or (None,) for h in request.hosts or (None,)]
         self._labels: dict[tuple[tuple[Claim, ...], str], Label] = {}
         self._matches = []
@@ -150,12 +165,16 @@ class _Walk:
         for source in sources:
             claims = [_claim(source, *place) for place in self._places]
             if any(claims):
+                if release is not None:
+                    claims = [claim and claim.released(release) for claim in claims]
                 match = _Match(source, tuple(claim or Claim() for claim in claims))
                 self._matches.append(_with_readers(match, arguments, source.reader_arguments))
 
     def result(self, value: Any) -> Part | Shaped:
-        claims = tuple(Claim() for _ in self._places)
-        value, claims = _unwrap(value, claims)
+        start = Claim()
+        if self._release is not None:
+            start = Claim(public=PRIVATE in self._release.removes or None, classes=self._release.adds)
+        value, claims = _unwrap(value, (start,) * len(self._places))
         if not (isinstance(value, list | tuple) and any(m.source.reader_fields for m in self._matches)):
             return self._record(value, claims, None)
         shape = claims
@@ -173,7 +192,7 @@ class _Walk:
         claims = tuple(Claim() for _ in self._places)
         for source, said in self._matches:
             claims = _merged(claims, said if source.fields is None else map(Claim.without_grants, said))
-        return self._label(claims, "")
+        return self._label(tuple(claim._replace(lookup=None) for claim in claims), "")
 
     def _record(self, value: Any, claims: tuple[Claim, ...], present: set[Any] | None) -> Part | Shaped:
         value, claims = _unwrap(value, claims)
@@ -201,11 +220,11 @@ class _Walk:
         pending = [entry for entry in pending if entry[0]]
         if not pending or value is None:
             return Part(value, self._label(claims, field))
-        if isinstance(value, list | tuple) and depth < _NESTED_LISTS:
+        if isinstance(value, list | tuple) and depth < NESTED_LISTS:
             present = _present_fields(value)
             items = [self._walk(item, claims, pending, field, present, depth + 1) for item in value]
             return Shaped(_like(value, items), self._label(claims, field))
-        fields = _fields(value)
+        fields = fields_of(value)
         # If no record has an expected field, its name or the shape is not what the policy's author
         # thought, so its restrictions fall on everything here.
         for path, match in pending:
@@ -224,10 +243,13 @@ class _Walk:
     def _label(self, claims: tuple[Claim, ...], field: str) -> Label:
         label = self._labels.get((claims, field))
         if label is None:
-            label = self._inputs
+            tool = self._request.tool.name
+            label = _inputs(self._request, select=all(c.lookup for c in claims) and not is_built_in(tool))
+            if self._release is not None:
+                label = released(label, self._release)
             for claim, (path, host) in zip(claims, self._places, strict=True):
                 place = ", ".join(filter(None, [path, host, field and f"field {field}"])) or None
-                label = join(Label.of(claim.origin(self._tool, self._line, self._call, place)), label)
+                label = join(Label.of(claim.origin(tool, self._line, self._call, place)), label)
             self._labels[claims, field] = label
         return label
 
@@ -253,7 +275,7 @@ def _like(sequence: list[Any] | tuple[Any, ...], items: list[Part | Shaped]) -> 
     return items if isinstance(sequence, list) else tuple(items)
 
 
-def _fields(value: Any) -> dict[Any, Any] | None:
+def fields_of(value: Any) -> dict[Any, Any] | None:
     """Return the public fields of a dict, pydantic model or dataclass, or None for anything else."""
     if isinstance(value, dict):
         return value
@@ -270,7 +292,7 @@ def _fields(value: Any) -> dict[Any, Any] | None:
 
 
 def _present_fields(records: Iterable[Any]) -> set[Any]:
-    return {name for record in records for name in _fields(_bare(record)) or ()}
+    return {name for record in records for name in fields_of(_bare(record)) or ()}
 
 
 def _with_readers(match: _Match, record: Any, paths: tuple[FieldPath, ...]) -> _Match:
@@ -284,9 +306,9 @@ def _with_readers(match: _Match, record: Any, paths: tuple[FieldPath, ...]) -> _
 def _texts_at(value: Any, path: FieldPath, depth: int) -> Iterator[str]:
     value = _bare(value)
     if isinstance(value, list | tuple | set | frozenset):
-        for item in value if depth < _NESTED_LISTS else ():
+        for item in value if depth < NESTED_LISTS else ():
             yield from _texts_at(item, path, depth + 1)
     elif path:
-        yield from _texts_at((_fields(value) or {}).get(path[0]), path[1:], depth)
+        yield from _texts_at((fields_of(value) or {}).get(path[0]), path[1:], depth)
     elif isinstance(value, str) and value:
         yield value

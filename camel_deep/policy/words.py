@@ -10,7 +10,19 @@ from camel_deep.labels import Trust
 from camel_deep.limits import Limits
 from camel_deep.policy.patterns import Names, Paths
 from camel_deep.policy.sandbox import sandbox_words
-from camel_deep.policy.schema import OTHER_ARGUMENTS, Argument, Document, Flow, Rule, Scalar, Source
+from camel_deep.policy.schema import (
+    COMMAND,
+    OTHER_ARGUMENTS,
+    Argument,
+    Budget,
+    Document,
+    Flow,
+    ModelRule,
+    Release,
+    Rule,
+    Scalar,
+    Source,
+)
 from camel_deep.policy.servers import server_words
 from camel_deep.policy.team import team_words
 from camel_deep.text import printable
@@ -23,6 +35,7 @@ _HEADINGS = {
 }
 _TRUST = {Trust.TRUSTED: "trusted data", Trust.CHOSEN: "trusted or chosen data", Trust.UNTRUSTED: "any data"}
 _CHOSEN = "Chosen data is a whole trusted value that untrusted data only picked."
+_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
 def describe(document: Document) -> str:
@@ -47,13 +60,71 @@ def describe(document: Document) -> str:
         ]
         facts += ["it only reads"] if note.effect == "read" else []
         lines += [f"Tool {name}: {'; '.join(facts)}."] if facts else []
-    if not document.answer_accepts.is_everything:
-        lines.append(f"The answer may hold only data{_accepts_words(document.answer_accepts)}.")
+    lines += _control_lines(document)
     lines += sandbox_words(document.sandbox) + server_words(document.servers) + team_words(document.team)
     usual = dataclasses.asdict(Limits())
     changed = [f"{k} {v:,}" for k, v in dataclasses.asdict(document.limits).items() if v != usual[k]]
     lines += [f"Limits: {'; '.join(changed)}."] if changed else []
     return "\n".join(printable(line, keep_newlines=False) for line in lines)
+
+
+def _control_lines(document: Document) -> list[str]:
+    lines = []
+    for name, budget in sorted(document.budgets.items()):
+        used = any(name in rule.budgets for rule in document.rules)
+        lines.append(
+            f"Budget {name}: {budget_words(budget)}{'' if used else ', but no rule counts against it'}."
+        )
+    lines += sorted(map(_release_words, document.releases))
+    if document.models:
+        lines += ["Only these models may be used:", *sorted(map(_model_words, document.models))]
+    if not document.answer_accepts.is_everything:
+        lines.append(f"The answer may hold only data{_accepts_words(document.answer_accepts)}.")
+    if document.answer_reader:
+        lines.append("The answer may hold only data that the person asking may read.")
+    return lines
+
+
+def _release_words(release: Release) -> str:
+    lost = f"class {listed(sorted(release.removes))} and " if release.removes else ""
+    gained = f", and gain class {listed(sorted(release.adds))}" if release.adds else ""
+    return f"Results of {pattern_words(release.tools, '')} lose {lost}any limit on their readers{gained}."
+
+
+def _model_words(model: ModelRule) -> str:
+    names = pattern_words(model.names, "any model") if model.names else "any model"
+    hosts = f" at {pattern_words(model.hosts, 'any known host')}" if model.hosts else ""
+    return f"- {names}{hosts}, given any data{_accepts_words(model.accepts)}."
+
+
+def budget_words(budget: Budget) -> str:
+    """Return "at most 500 in a run"."""
+    return f"at most {budget.max:f} {'in a run' if budget.per == 'run' else 'a day, over all runs'}"
+
+
+def duration_words(seconds: int) -> str:
+    """Return "2 hours"."""
+    unit, size = next((unit, size) for unit, size in _UNITS.items() if seconds % size == 0)
+    return f"{seconds // size} {unit}{'' if seconds == size else 's'}"
+
+
+def approval_words(rule: Rule) -> str:
+    """Render the terms of an ask, or nothing if it has none."""
+    terms = []
+    if rule.approvers is not None:
+        terms.append(f"only {pattern_words(rule.approvers, 'a named person')} may approve")
+    if rule.not_requester:
+        terms.append("whoever started the run may not approve")
+    if rule.expires is not None:
+        terms.append(f"the request expires after {duration_words(rule.expires)}")
+    if rule.defer:
+        terms.append("the call is queued, it returns the text "queued for approval", and the plan goes on")
+    return "; ".join(terms)
+
+
+def names_words(arguments: Iterable[str]) -> str:
+    """Return "`a` and `b`"."""
+    return listed(f"`{name}`" for name in arguments)
 
 
 def listed(words: Iterable[str], last: str = "and") -> str:
@@ -94,16 +165,23 @@ def rule_words(rule: Rule) -> str:
         words += f", with data of class {pattern_words(rule.carrying, 'of any name')}"
     if not rule.grants:
         tests = [f"{_subject(n, 'any')} is {_value_words(a) or 'given'}" for n, a in _arguments(rule)]
-        return f"{words}, when {' and '.join(tests)}" if tests else words
-    clauses = [f"{words}, given {_flow_words(rule.flow)}"]
-    free = []
+        clauses = [f"{words}, when {' and '.join(tests)}" if tests else words]
+    else:
+        clauses = [f"{words}, given {_flow_words(rule.flow)}", *_grant_clauses(rule)]
+    return "; ".join(filter(None, [*clauses, approval_words(rule)]))
+
+
+def _grant_clauses(rule: Rule) -> list[str]:
+    clauses, free = [], []
+    if rule.programs is not None:
+        clauses.append(f"`{COMMAND}` must be an argument list that starts with {listed(rule.programs, 'or')}")
     for name, argument in _arguments(rule):
         subject = _subject(name, "every")
         if argument.tests_value:
             clauses.append(f"{subject} must be {_value_words(argument)}")
         if argument.flow != rule.flow:
             clauses.append(f"{subject} takes {_flow_words(argument.flow)}")
-        elif not argument.tests_value:
+        elif not argument.tests_value and not (rule.programs and name == COMMAND):
             free.append(subject)
     if free:
         clauses.append(f"{listed(free)} may have any value")
@@ -111,7 +189,9 @@ def rule_words(rule: Rule) -> str:
         clauses.append("other arguments must keep their defaults")
     if rule.max_calls is not None:
         clauses.append(f"at most {rule.max_calls} call{'' if rule.max_calls == 1 else 's'} in a run")
-    return "; ".join(clauses)
+    if rule.once_per is not None:
+        clauses.append(f"only once for the same {names_words(rule.once_per)}, over all runs")
+    return clauses
 
 
 def condition_words(argument: Argument) -> dict[str, str]:
@@ -131,6 +211,10 @@ def condition_words(argument: Argument) -> dict[str, str]:
         words["domains"] = f"one plain address at {pattern_words(argument.domains, 'any domain')}"
     if argument.reader:
         words["reader"] = "someone who may read all the data in the call"
+    if argument.sources is not None:
+        words["from"] = f"a whole, unaltered value from source {listed(argument.sources, 'or')}"
+    if argument.budget is not None:
+        words["budget"] = f"an amount within what is left of budget {argument.budget}"
     return words
 
 
@@ -177,6 +261,10 @@ def _source_words(source: Source) -> str:
     facts = []
     if source.trusted is not None:
         facts.append("trusted" if source.trusted else "never trusted")
+    if source.lookup is not None:
+        facts.append(
+            "a lookup, so an untrusted argument only chooses it" if source.lookup else "never a lookup"
+        )
     if source.public is not None:
         facts.append("public" if source.public else "never public")
     if source.classes:

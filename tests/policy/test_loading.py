@@ -66,20 +66,6 @@ def test_an_error_gives_the_line_and_the_fix(text, line, words):
 @pytest.mark.parametrize(
     "text",
     [
-        *("[sandbox]", "[agent.main]", "[[implies]]", "[closure]", "[budget.x]", "[[model]]", "[[release]]"),
-        *("[[source]]\nlookup = true", "[answer]\nreader = true"),
-        *(f"{ALLOW}{key} = 1" for key in ("once_per", "approvers", "not_requester", "expires", "defer")),
-        *(f"{ALLOW}args.to.{key} = 1" for key in ("from", "budget")),
-    ],
-)
-def test_a_key_of_a_later_version_is_refused(text):
-    with pytest.raises(PolicyError, match="not supported by this version"):
-        policy(text)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
         *(
             "",
             "version = 2",
