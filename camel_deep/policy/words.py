@@ -118,7 +118,7 @@ def approval_words(rule: Rule) -> str:
     if rule.expires is not None:
         terms.append(f"the request expires after {duration_words(rule.expires)}")
     if rule.defer:
-        terms.append("the call is queued, it returns the text "queued for approval", and the plan goes on")
+        terms.append('the call is queued, it returns the text "queued for approval", and the plan goes on')
     return "; ".join(terms)
 
 
