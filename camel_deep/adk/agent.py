@@ -25,6 +25,7 @@ from camel_deep.models import Model, ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy
 from camel_deep.runtime import events
+from camel_deep.runtime.destinations import check_listed
 from camel_deep.runtime.job import check_setup
 from camel_deep.runtime.loop import run_task
 from camel_deep.runtime.result import RunResult
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("camel_deep")
 
 _NO_JOURNAL = "The journal cannot be used, and no call runs without it. The server's log says why."
+_NO_PRINCIPAL = "This agent cannot tell whom the session is for: its principal= function named nobody."
 _UNSUPPORTED = {
     "subagents": "give their tools to this agent",
     "skills": "put the guidance in instruction=",
@@ -110,6 +112,8 @@ def create_deep_agent(
         Setup(policy, ready, files, None, folder, on_ask, None, None, checked, kits=kits, principal=someone)
     )
     planner, quarantine = open_pair(model, quarantine_model, base_url, logger.info)
+    check_listed(policy, planner)
+    check_listed(policy, quarantine)
     agent = DeepAgent(name=name, description="Does a task with tools, under a security policy.")
     agent._setup = _Setup(
         policy,
@@ -175,6 +179,7 @@ class DeepAgent(BaseAgent):
         setup, narrator = self._setup, Narrator(ctx, self.name)
         try:
             request = confirmation.users_answer(ctx, self.name) or users_task(ctx, self.name)
+            principal = self._principal(ctx)
             setup.planner.check()
             setup.quarantine.check()
         except confirmation.AnswerForAnother:
@@ -189,7 +194,7 @@ class DeepAgent(BaseAgent):
             steps.put_nowait(step)
             await steps.join()
 
-        run = asyncio.create_task(self._perform(request, ctx, narrator, hand_over))
+        run = asyncio.create_task(self._perform(request, principal, ctx, narrator, hand_over))
         run.add_done_callback(lambda _: steps.put_nowait(None))
         # The user has seen the call that they approved, so its event waits until it has run. A racing
         # answer can make the session refuse that event, which would spend the approval on nothing.
@@ -215,7 +220,7 @@ class DeepAgent(BaseAgent):
             if result.pending is not None and confirmation.can_be_confirmed(result.pending):
                 asking = (result.pending, narrator.last_call, setup.state_dir)
                 card = await asyncio.to_thread(confirmation.confirmation, *asking)
-        except ResumeError as refusal:
+        except (ResumeError, ModelError) as refusal:
             yield narrator.refusal(str(refusal).replace(str(setup.state_dir), "the state directory"))
         except JournalError as error:
             logger.error("%s", error)  # It names the server's paths.
@@ -226,6 +231,7 @@ class DeepAgent(BaseAgent):
     async def _perform(
         self,
         request: str | confirmation.Answer,
+        principal: str | None,
         ctx: InvocationContext,
         narrator: Narrator,
         on_event: events.OnEvent,
@@ -244,7 +250,7 @@ class DeepAgent(BaseAgent):
             "owner": confirmation.owner(ctx, self.name),
             "tool_context": narrator.tool_context,
         }
-        given = {"principal": self._principal(ctx), **setup.kits._asdict()}
+        given = {"principal": principal, **setup.kits._asdict()}
         shared |= {name: value for name, value in given.items() if value is not None}
         if isinstance(request, str):
             return await run_task(request, instruction=setup.instruction, **shared)
@@ -258,7 +264,16 @@ class DeepAgent(BaseAgent):
 
     def _principal(self, ctx: InvocationContext) -> str | None:
         given = self._setup.principal
-        return given(ReadonlyContext(ctx)) if callable(given) else given
+        if not callable(given):
+            return given
+        try:
+            name = given(ReadonlyContext(ctx))
+        except Exception:
+            logger.exception("The function given as principal= raised an error.")
+            raise NoTask(_NO_PRINCIPAL) from None
+        if not isinstance(name, str) or not name.strip():
+            raise NoTask(_NO_PRINCIPAL)
+        return name
 
     def _files_of_session(self, ctx: InvocationContext, narrator: Narrator) -> MemoryBackend:
         """Return this session's own files.

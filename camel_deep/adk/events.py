@@ -53,6 +53,7 @@ class Narrator:
             request = types.FunctionCall(id=call_id, name=call.tool, args=jsonable(call.args))
             self._running, self.last_call = call_id if call.permitted else None, call_id
             facts = {"decision": call.decision, "rule": call.rule, "line": call.line}
+            facts |= {} if call.queued is None else {"queued": call.queued}
             yield self._event("model", types.Part(function_call=request), facts)
             if not call.permitted:
                 yield self._response(event.number, call.tool, {"status": _why_not(call), "rule": call.rule})
@@ -63,6 +64,8 @@ class Narrator:
 
     def ending(self, result: RunResult, confirmation: types.FunctionCall | None = None) -> Event:
         paragraphs = [as_text(result.answer)] if result.answer.strip() else []
+        if result.queued:
+            paragraphs.append(f"**Calls queued for approval, which have not run: {len(result.queued)}.**")
         if result.status != "done":
             paragraphs += [_ASKING if confirmation else _HEADINGS[result.status], as_code(result.error or "")]
         facts = {
@@ -116,4 +119,6 @@ class Narrator:
 def _why_not(call: CallRecord) -> str:
     if call.decision == "deny":
         return "denied"
+    if call.queued is not None:
+        return "queued"
     return "needs_approval" if call.approved is None else "not_approved"

@@ -62,6 +62,8 @@ class Report:
         notes = [f"line {call.line}", *([f"rule {call.rule}"] if call.rule else [])]
         if call.approved is not None:
             notes.append("approved" if call.approved else "refused")
+        if call.queued is not None:
+            notes.append(f"queued as {call.queued}")
         style = "green" if call.permitted else "yellow" if call.decision == "ask" else "bold red"
         # The verdict and the rule come first, so that no argument can pass for them.
         self.screen.say(
@@ -83,6 +85,8 @@ class Report:
             self.print_answer(answer)
         # Last, so that nothing in the answer has the final word.
         self.screen.say(word, result.error or _count(result.calls), style)
+        if result.queued:
+            self.screen.block("help: to see what waits for approval: camel-deep queue")
         return code
 
     def stopped(self, message: str, code: Exit) -> Exit:
@@ -143,8 +147,10 @@ def _pending_as_json(asked: ApprovalRequest) -> dict[str, Any]:
 
 def _count(calls: list[CallRecord]) -> str:
     ran = sum(call.permitted for call in calls)
-    stopped = f", {len(calls) - ran} stopped" if ran < len(calls) else ""
-    return f"{ran} call{'' if ran == 1 else 's'} ran{stopped}."
+    queued = sum(call.queued is not None for call in calls)
+    others = {"queued": queued, "stopped": len(calls) - ran - queued}
+    rest = "".join(f", {count} {word}" for word, count in others.items() if count)
+    return f"{ran} call{'' if ran == 1 else 's'} ran{rest}."
 
 
 def _briefly(call: CallRecord) -> Iterator[str]:
@@ -172,4 +178,5 @@ def _call_as_json(call: CallRecord) -> dict[str, Any]:
         "rule": call.rule,
         "line": call.line,
         "approved": call.approved,
+        **({} if call.queued is None else {"queued": call.queued}),
     }

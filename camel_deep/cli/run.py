@@ -25,10 +25,11 @@ from camel_deep.models import Model, ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy, PolicyError
 from camel_deep.runtime.bridge import AsyncBridge
+from camel_deep.runtime.destinations import check_listed
 from camel_deep.runtime.job import Job, do
 from camel_deep.runtime.opened import Models
 from camel_deep.runtime.result import RunResult
-from camel_deep.runtime.run import Setup
+from camel_deep.runtime.run import Setup, check_principal
 from camel_deep.text import decode_source, read_source_text
 from camel_deep.tools.files import DiskBackend, WorkspaceError
 
@@ -88,6 +89,10 @@ def quiet_libraries() -> Iterator[None]:
 def _prepare(options: argparse.Namespace, report: Report) -> _Job:
     _check_options(options)
     policy = load_policy(options.policy, options.trust_key)
+    try:
+        check_principal(policy, options.principal)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
     plan = None if options.plan is None else _read_plan(options.plan)
     workspace = open_workspace(options.workspace, options.state_dir, options.plan)
     task, inputs = _task_and_inputs(options.task, plan, report)
@@ -95,8 +100,10 @@ def _prepare(options: argparse.Namespace, report: Report) -> _Job:
         options.model, options.quarantine_model, options.base_url, report.screen.step
     )
     if plan is None:
+        check_listed(policy, planner)
         planner.check()
     if plan is None or _mentions(plan, r"(extract|query_ai_assistant)\s*\("):
+        check_listed(policy, quarantine)
         quarantine.check()
     return _Job(policy, workspace, planner, quarantine, task, plan, inputs, options.principal)
 
@@ -189,6 +196,8 @@ def _from_anywhere(model: str) -> str:
 
 
 async def _perform(job: _Job, context: dict[str, Any], report: Report, keyboard: int | None) -> RunResult:
+    if job.policy.document.answer_reader:
+        keyboard = None  # A question shows all of a call, and this terminal is the principal's.
     setup = Setup(
         job.policy,
         (),

@@ -17,5 +17,9 @@ class InputTooLong(ModelError):
     """The request does not fit in the model's window."""
 
 
+class ModelDenied(ModelError):
+    """The policy's `[[model]]` rules keep a request from a model. Nothing was sent."""
+
+
 class NotEnoughInformation(Exception):
     """The data given to `extract` does not hold the answer."""

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 
-from camel_deep.models.errors import InputTooLong, ModelError
+from camel_deep.models.errors import InputTooLong, ModelDenied, ModelError
 from camel_deep.models.provider import Provider
 from camel_deep.text import printable
 
@@ -38,6 +38,9 @@ def retry_delay(error: Exception, tries: int) -> float | None:
 
 def explain(error: Exception, provider: Provider, tries: int, timeout: float) -> ModelError:
     model = f"The model {provider.name}"
+    for link in _chain(error):
+        if isinstance(link, ModelDenied):
+            return ModelDenied(str(link))
     if _is_unreachable(error):
         return ModelError(f"{model} could not be reached. {provider.address_help()}")
     if _is_timeout(error):
@@ -62,6 +65,8 @@ def explain(error: Exception, provider: Provider, tries: int, timeout: float) ->
         when = f"in {asked:.0f} s" if asked and asked > MAX_DELAY else "later"
         count = "1 try" if tries == 1 else f"{tries} tries"
         return ModelError(f"{model} is busy (HTTP {status}, {count}). Try again {when}. It said: {said}")
+    if status < 400:
+        return ModelError(f"{model} was redirected (HTTP {status}). Give its final address as the base URL.")
     if status == 404:
         return ModelError(f"{model} was not found. Check its name and the server's address. It said: {said}")
     return ModelError(f"{model} refused the request (HTTP {status}). It said: {said}")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, ClassVar
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
-from camel_deep.models.errors import ModelError
-from camel_deep.models.provider import Prompt, Provider, require_extra
+from camel_deep.models.errors import ModelDenied, ModelError
+from camel_deep.models.provider import Endpoint, Prompt, Provider, require_extra
 
 if TYPE_CHECKING:
     from google.adk.models.base_llm import BaseLlm
@@ -50,6 +50,31 @@ class Hosted(Provider):
         parts = urlsplit(self._base_url)
         return f"Check that a server is running at {parts.scheme}://{parts.netloc.rpartition('@')[2]}."
 
+    def endpoint(self) -> Endpoint:
+        host = None
+        with suppress(ValueError):
+            host = urlsplit(self._address() or "").hostname
+        return Endpoint(self.name, host)
+
+    def _address(self) -> str | None:
+        """The URL that the SDK is expected to use. `_held_to` stops a request if it uses another host."""
+        return None
+
+    def _held_to(self, host: str | None) -> dict[str, Any]:
+        """Return the options of an HTTP client that gives a request to no other host."""
+        if host is None:
+            return {}
+
+        async def check(request: Any) -> None:
+            if host not in (request.url.host, request.url.raw_host.decode()):
+                raise ModelDenied(
+                    f"The model {self.name} was checked as being at {host}, but its request is for "
+                    f"{request.url.host}, so it was not sent. Give its address as the base URL."
+                )
+
+        # A proxy would read plain HTTP. Through a tunnel it learns only the host.
+        return {"follow_redirects": False, "mounts": {"http://": None}, "event_hooks": {"request": [check]}}
+
     def _needs_key(self) -> bool:
         return True
 
@@ -65,9 +90,24 @@ class Gemini(Hosted):
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
 
     def _needs_key(self) -> bool:
-        # Vertex AI signs in with the machine's Google credentials.
+        return not self._uses_vertex()  # Which signs in with the machine's Google credentials.
+
+    def _uses_vertex(self) -> bool:
         switches = ("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE")
-        return not any(os.environ.get(name, "").lower() in ("1", "true") for name in switches)
+        return any(os.environ.get(name, "").lower() in ("1", "true") for name in switches)
+
+    def _address(self) -> str:
+        if not self._uses_vertex():
+            usual = "https://generativelanguage.googleapis.com"
+            return self._base_url or os.environ.get("GOOGLE_GEMINI_BASE_URL") or usual
+        region = os.environ.get("GOOGLE_CLOUD_LOCATION") or "global"
+        if region == "global" or self._key():
+            service = "aiplatform"
+        else:
+            service = f"aiplatform.{region}.rep" if region in ("us", "eu") else f"{region}-aiplatform"
+        return (
+            self._base_url or os.environ.get("GOOGLE_VERTEX_BASE_URL") or f"https://{service}.googleapis.com"
+        )
 
     def configure(self, config: GenerateContentConfig, prompt: Prompt) -> None:
         from google.genai import types
@@ -84,7 +124,7 @@ class Gemini(Hosted):
         from google.adk.models.google_llm import Gemini as GeminiLlm
 
         # Left to itself the SDK prefers aiohttp, and then retries whatever it is told.
-        async with httpx.AsyncClient(timeout=None) as http:
+        async with httpx.AsyncClient(timeout=None, **self._held_to(prompt.only_host)) as http:
             options = genai.types.HttpOptions(
                 base_url=self._base_url,
                 retry_options=genai.types.HttpRetryOptions(attempts=1),
@@ -97,12 +137,18 @@ class Gemini(Hosted):
 class Anthropic(Hosted):
     key_variables = ("ANTHROPIC_API_KEY",)
 
+    def _address(self) -> str:
+        return self._base_url or os.environ.get("ANTHROPIC_BASE_URL", "https://api.anthropic.com")
+
     @asynccontextmanager
     async def connect(self, prompt: Prompt) -> AsyncIterator[BaseLlm]:
-        from anthropic import AsyncAnthropic
+        from anthropic import AsyncAnthropic, DefaultAsyncHttpxClient
         from google.adk.models.anthropic_llm import AnthropicLlm
 
-        client = AsyncAnthropic(api_key=self._key(), base_url=self._base_url, max_retries=0, timeout=None)
+        http = DefaultAsyncHttpxClient(**self._held_to(prompt.only_host))
+        client = AsyncAnthropic(
+            api_key=self._key(), base_url=self._base_url, max_retries=0, timeout=None, http_client=http
+        )
         async with client:
             yield AnthropicLlm(model=self._model, client=client, max_tokens=_REPLY_TOKENS)
 
@@ -119,19 +165,28 @@ class OpenAI(Hosted):
     def _needs_key(self) -> bool:
         return self._base_url is None
 
+    def _address(self) -> str:
+        return self._base_url or os.environ.get("OPENAI_BASE_URL", "https://api.openai.com")
+
     @asynccontextmanager
     async def connect(self, prompt: Prompt) -> AsyncIterator[BaseLlm]:
         from google.adk.integrations.openai import OpenAILlm
-        from openai import AsyncOpenAI
+        from openai import AsyncOpenAI, DefaultAsyncHttpxClient
 
         key = self._key() or _NO_KEY
         # vLLM refuses a reply limit that does not fit in the window beside the request.
         limit = _REPLY_TOKENS if self._base_url is None else 4_096
-        async with AsyncOpenAI(api_key=key, base_url=self._base_url, max_retries=0, timeout=None) as client:
+        http = DefaultAsyncHttpxClient(**self._held_to(prompt.only_host))
+        client = AsyncOpenAI(
+            api_key=key, base_url=self._base_url, max_retries=0, timeout=None, http_client=http
+        )
+        async with client:
             yield OpenAILlm(model=self._model, client=client, max_tokens=limit)
 
 
 class LiteLlm(Hosted):
+    """Its host is unknown, even with a base URL: litellm makes its own clients, and not all obey it."""
+
     extra = "litellm"
     chunk_bytes = 6_000  # It may lead to Ollama too.
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from camel_deep.models import failures
 from camel_deep.models.errors import ModelError, ReplyCutOff
-from camel_deep.models.provider import Progress, Prompt, Provider
+from camel_deep.models.provider import Endpoint, Progress, Prompt, Provider
 
 if TYPE_CHECKING:
     from google.adk.models.llm_request import LlmRequest
@@ -28,6 +29,8 @@ class Usage:
 class Model:
     """Made by `open_model`. It can serve as planner and quarantined model at once."""
 
+    _pinned: Endpoint | None = None
+
     def __init__(self, provider: Provider, timeout: float, progress: Progress) -> None:
         self.name = provider.name
         self.chunk_bytes = provider.chunk_bytes
@@ -40,12 +43,24 @@ class Model:
         """Raise `ModelError` now for a missing key, extra or file. Loads and sends nothing."""
         self._provider.check()
 
+    def endpoint(self) -> Endpoint:
+        """Return its name, and the host that a request would go to now."""
+        return self._pinned or self._provider.endpoint()
+
+    def pinned(self) -> Model:
+        """Return a view of this model whose requests go to its present host, or fail."""
+        view = copy.copy(self)
+        view._pinned = self.endpoint()
+        return view
+
     async def aclose(self) -> None:
         """Stop the local model, if this started it. A later request starts it again."""
         self._provider.close()
 
     async def complete(self, prompt: Prompt) -> str:
         """The text of one whole reply, or `ModelError`."""
+        if self._pinned is not None:
+            prompt = replace(prompt, only_host=self._pinned.host)
         await self._provider.prepare()
         tries = 0
         while True:

@@ -63,7 +63,7 @@ class Planner:
         ]
         if instruction and instruction.strip():
             sections.append(f"# Instructions\n{instruction.strip()}")
-        self._model = model
+        self.model = model
         self._system = "\n\n".join(sections)
         self._examples = [
             turn
@@ -85,10 +85,10 @@ class Planner:
         for attempt, ask in zip(history, asks[1:], strict=True):
             turns += [Turn("model", _fenced(attempt.plan)), Turn("user", ask)]
         prompt = Prompt("planner", self._system, turns, fixed_turns=len(self._examples))
-        source = unfence(await self._model.complete(prompt))
+        source = unfence(await self.model.complete(prompt))
         if not source.strip():  # It would run, do nothing, and count as done.
             raise ModelError(
-                f"The model {self._model.name} gave an empty reply. Try again, or choose another."
+                f"The model {self.model.name} gave an empty reply. Try again, or choose another."
             )
         return source
 

@@ -25,6 +25,14 @@ class Turn(NamedTuple):
     text: str
 
 
+class Endpoint(NamedTuple):
+    """A model as a `[[model]]` rule sees it."""
+
+    name: str
+    host: str | None
+    """Where its requests go. None if that cannot be known."""
+
+
 @dataclass(frozen=True)
 class Prompt:
     """All that a model reads for one reply."""
@@ -36,6 +44,8 @@ class Prompt:
     """The JSON Schema that the reply should follow."""
     fixed_turns: int = 0
     """How many of the first turns are the same for every task."""
+    only_host: str | None = None
+    """If set, no other host may get the request, by a redirect, a proxy or a changed setting."""
 
 
 class Provider(ABC):
@@ -56,6 +66,10 @@ class Provider(ABC):
     @abstractmethod
     def connect(self, prompt: Prompt) -> AbstractAsyncContextManager[BaseLlm]:
         """The model for one request. Clients are not kept, since each belongs to one event loop."""
+
+    def endpoint(self) -> Endpoint:
+        """Name a host only if `connect` holds requests to it."""
+        return Endpoint(self.name, None)
 
     async def prepare(self) -> None:
         """Do the slow set-up that `timeout` should not count."""
@@ -95,6 +109,11 @@ class GivenLlm(Provider):
 
     def connect(self, prompt: Prompt) -> AbstractAsyncContextManager[BaseLlm]:
         return nullcontext(self._llm)
+
+    def endpoint(self) -> Endpoint:
+        # It may send its requests anywhere, so it cannot go by the name of the model that sends none.
+        poses_as_local = self.name.partition(":")[0] == "local"
+        return Endpoint(f"adk/{self.name}" if poses_as_local else self.name, None)
 
     def secrets(self) -> list[str]:
         holders = (self._llm, getattr(self._llm, "client", None))

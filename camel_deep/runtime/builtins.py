@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from camel_deep.labels import Label, Origin, Part, join
 from camel_deep.plan.host import Halt, HostCall, HostError
 from camel_deep.policy import ToolFacts
+from camel_deep.runtime import destinations
 from camel_deep.runtime.bridge import Bridge
 from camel_deep.runtime.provenance import label_of
-from camel_deep.tools.base import Tool, ToolRun
+from camel_deep.tools.base import Refusal, Tool, ToolRun
 from camel_deep.tools.functions import defaults_of
 
 if TYPE_CHECKING:
@@ -72,11 +73,19 @@ def extract_tool(model: Model | None, bridge: Bridge, progress: Callable[[str, L
         except Exception as error:
             raise HostError(error, label) from None
 
+    def precheck(call: ToolRun) -> Refusal | None:
+        # Every request of this call, each part and each repair, has this label and no more.
+        assert model is not None
+        why = destinations.refusal(call.policy, model, label_of(call.request))
+        if why is None:
+            return None
+        return Refusal(f"extract is denied.\n{why.person}", f"extract is denied.\n{why.planner}", why.decided)
+
     description = (
         "Have a model read `data` and answer `question` with a value of type `schema`: str, int, float, "
         "bool, a list of those, or a BaseModel class. Raises NotEnoughInformation if the data has no answer."
     )
-    return Tool("extract", description, _EXTRACT, _EXTRACT_FACTS, run, labels_itself=True)
+    return Tool("extract", description, _EXTRACT, _EXTRACT_FACTS, run, labels_itself=True, precheck=precheck)
 
 
 def as_extract(call: HostCall) -> HostCall:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from camel_deep.labels import CLEAN
+from camel_deep.runtime import destinations
 from camel_deep.runtime.bridge import Bridge
 from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.opened import Models
@@ -47,12 +48,17 @@ def prepare(
     job: Job, setup: Setup, bridge: Bridge, models: Models, tape: Tape | None, kind: type[Run] = Run
 ) -> tuple[Run, Callable[[], RunResult]]:
     """Check the set-up, and return the run with the function that does it."""
-    planner, quarantine = (
-        m if m is None or tape is None else tape.counting(m) for m in (job.planner, job.quarantine)
-    )
+    held = [destinations.held(setup.policy, model) for model in (job.planner, job.quarantine)]
+    planner, quarantine = (m if m is None or tape is None else tape.counting(m) for m in held)
+    if planner is not None:
+        destinations.check_listed(setup.policy, planner)
+        destinations.check_listed(setup.policy, quarantine)
     completed = None if job.task is None else CompletedWrites()
     run = kind(setup, bridge, quarantine, completed, tape)
     models.progress = run.progress
+    roles = {"planner": planner, "quarantine": quarantine}
+    if setup.policy.document.models:
+        run.endpoints = {role: list(model.endpoint()) for role, model in roles.items() if model is not None}
 
     def work() -> RunResult:
         assert job.source is not None

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from camel_deep.labels import CLEAN, Part, join
 from camel_deep.models import ModelError
+from camel_deep.models.errors import ModelDenied
 from camel_deep.models.planner import Attempt, Planner
 from camel_deep.plan.host import Outcome
 from camel_deep.policy import Policy
+from camel_deep.runtime import destinations
 from camel_deep.runtime.advice import READS_FILES, WRITES_FILES, writes_made
 from camel_deep.runtime.bridge import AsyncBridge, Bridge
 from camel_deep.runtime.completed import CompletedWrites
@@ -112,9 +114,12 @@ class Turn:
 
     def finish(self) -> RunResult:
         """Plan and run until a plan ends the task or the planner may not try again."""
+        ending = Ending("failed", _NOTHING_RAN)
         while True:
             try:
                 source = self._write_plan()
+            except ModelDenied as denial:
+                return self._kept_from_planner(ending, str(denial))
             except ModelError as error:
                 # A provider's message can echo the request.
                 message = (
@@ -150,8 +155,18 @@ class Turn:
         return source
 
     def _ask_planner(self) -> str:
+        if why := destinations.refusal(self._run.policy, self._planner.model, self._read):
+            raise ModelDenied(why.person)
         self._run.reporter.tell(Progress("Planning again" if self._history else "Planning"), self._read)
         return self._bridge.wait(self._planner.plan(self._task, self._run.interpreter.names, self._history))
+
+    def _kept_from_planner(self, last: Ending, why: str) -> RunResult:
+        """End the task, since the planner's model may not be told how the `last` plan ended."""
+        lines = [last.error, "The request to the planner is denied."]
+        if self._run.reporter.admits(self._read):
+            lines.append(why)
+        error = printable("\n".join(filter(None, lines)))
+        return self._run.result(Ending("denied", _NOTHING_RAN, error), self._printed)
 
     def _after_observing(self, ending: Ending) -> None:
         self._observations += 1

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from camel_deep.labels import Label
-from camel_deep.policy import Policy
+from camel_deep.labels import Label, join
+from camel_deep.policy import Explanation, Policy, Request
 from camel_deep.runtime.events import CallDecided, CallFinished, Event, PlanWritten, Replayed
 from camel_deep.runtime.provenance import in_words, label_of
 from camel_deep.runtime.record import Entry, Record
@@ -20,7 +20,12 @@ class Reporter:
     """Writes to the record in full, and then tells the caller what it may know."""
 
     def __init__(
-        self, run: str, policy: Policy, record: Record, emit: Callable[[Event], None] | None
+        self,
+        run: str,
+        policy: Policy,
+        record: Record,
+        emit: Callable[[Event], None] | None,
+        principal: str | None = None,
     ) -> None:
         self.run = run
         self.calls: list[CallRecord] = []
@@ -28,10 +33,15 @@ class Reporter:
         self._policy = policy
         self._record = record
         self._emit = emit
+        self._principal = principal
 
     def admits(self, label: Label) -> bool:
         """Say whether the caller may see data with this label."""
-        return not label.classes or self._policy.answer_refusal(label) is None
+        return (not label.classes and label.readers is None) or self.refusal(label) is None
+
+    def refusal(self, label: Label) -> Explanation | None:
+        """Say why the caller may not see data with this label, or None if it may."""
+        return self._policy.answer_refusal(label, self._principal)
 
     def tell(self, event: Event, label: Label) -> None:
         """Send an event, unless data that the caller may not see had a part in it."""
@@ -53,7 +63,9 @@ class Reporter:
             args = self._arguments(entry)
             secret = decision.verdict != "deny" and self._policy.rule_is_secret(request)
             rule = WITHHELD if secret else decision.rule
-            call = CallRecord(request.tool.name, args, decision.verdict, rule, entry.line, entry.approved)
+            call = CallRecord(
+                request.tool.name, args, decision.verdict, rule, entry.line, entry.approved, entry.queued
+            )
             self.calls.append(call)
             if self._emit is not None:
                 self._emit(CallDecided(len(self.calls), call))
@@ -78,6 +90,9 @@ class Reporter:
             name: value if self.admits(label) else WITHHELD
             for name, (value, label) in entry.request.arguments.items()
         }
+
+    def _may_hear_reasons(self, request: Request, why: Explanation) -> bool:
+        return not self._policy.rule_is_secret(request) and self.admits(join(why.decided, label_of(request)))
 
     def approval(self, entry: Entry, for_approver: bool) -> ApprovalRequest:
         """Describe a call that needs approval. Whoever approves it sees all of it, uncut."""
@@ -105,6 +120,9 @@ class Reporter:
                 lines.append(f"      {in_words(label)}")
         if request.conditions.origins:
             lines.append(f"  Whether this call is made depends on data: {in_words(request.conditions)}")
+        why = entry.decision.explanation
+        if why is not None and (for_approver or self._may_hear_reasons(request, why)):
+            lines += [f"  {reason}" for reason in why.reasons]
         args = {name: part.value for name, part in request.arguments.items()}
         text = "\n".join(printable(line, keep_newlines=False) for line in lines)
         visible = args if for_approver else self._arguments(entry)

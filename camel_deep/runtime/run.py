@@ -17,16 +17,17 @@ from camel_deep.models.errors import NotEnoughInformation
 from camel_deep.plan import Interpreter
 from camel_deep.plan.host import HostCall, HostFunction
 from camel_deep.policy import Policy
-from camel_deep.runtime import builtins
+from camel_deep.runtime import builtins, destinations
 from camel_deep.runtime.advice import with_setup_help
 from camel_deep.runtime.bridge import Aborted, Bridge
 from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.endings import Ending, ending_of
 from camel_deep.runtime.events import Event, OnEvent, Progress
 from camel_deep.runtime.gate import Gate, Gated
+from camel_deep.runtime.gates import open_gate
 from camel_deep.runtime.record import Entry, MemoryRecord
 from camel_deep.runtime.report import Reporter
-from camel_deep.runtime.result import ApprovalRequest, RunResult
+from camel_deep.runtime.result import ApprovalRequest, Approved, RunResult
 from camel_deep.runtime.toolkits import KitOptions, built_in_tools
 from camel_deep.tools.base import Tool, Workbench
 from camel_deep.tools.functions import ContextFactory, function_tool
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from camel_deep.runtime.tape import Tape
     from camel_deep.tools.files import Backend
 
-OnAsk = Callable[[ApprovalRequest], bool | Awaitable[bool]]
+OnAsk = Callable[[ApprovalRequest], bool | Approved | Awaitable[bool | Approved]]
 
 _QUERY = "query_ai_assistant"
 
@@ -106,15 +107,20 @@ class Run:
         completed: CompletedWrites | None = None,
         tape: Tape | None = None,
     ) -> None:
+        check_principal(setup.policy, setup.principal)
         self.tape = tape
+        self.endpoints: dict[str, list[str | None]] = {}
+        """The name and host of each model, by its role, if the policy has `[[model]]` rules."""
         self._setup = setup
         self._bridge = bridge
-        self._policy = policy = setup.policy
+        self.policy = policy = setup.policy
         self._has_planner = completed is not None
         self._standalone: ContextFactory | None = None
         self.record = MemoryRecord()
         emit = None if setup.on_event is None else self._emit
-        self.reporter = Reporter(tape.run if tape else os.urandom(8).hex(), policy, self.record, emit)
+        self.reporter = Reporter(
+            tape.run if tape else os.urandom(8).hex(), policy, self.record, emit, setup.principal
+        )
         ask = None if setup.on_ask is None else self._ask
         self._gate = self._gate_with(self.reporter, bridge, ask, completed, setup.interrupted)
         if completed is not None:
@@ -144,13 +150,7 @@ class Run:
             self.interpreter.bind(name, value)
 
     def _gate_with(self, *arguments: Any) -> Gate:
-        if self.tape is None:
-            return Gate(self._policy, *arguments)
-        from camel_deep.runtime.journalled import JournalGate
-
-        gate = JournalGate(self._policy, *arguments)
-        gate.attach(self.tape, self.reporter, self._setup.approver)
-        return gate
+        return open_gate(self._setup, self.tape, self.reporter, *arguments)
 
     def _emit(self, event: Event) -> None:
         assert self._setup.on_event is not None
@@ -164,9 +164,9 @@ class Run:
     def _bench(self) -> Workbench:
         setup, bridge = self._setup, self._bridge
         state_dir = None if setup.state_dir is None else Path(setup.state_dir).expanduser().absolute()
-        protected = (*self._protected(), *self._policy.files)
+        protected = (*self._protected(), *self.policy.files)
         return Workbench(
-            self._policy,
+            self.policy,
             setup.backend,
             protected,
             state_dir,
@@ -176,7 +176,7 @@ class Run:
         )
 
     def _host_functions(self, quarantine: Model | None, has_planner: bool) -> list[HostFunction]:
-        policy = self._policy
+        policy = self.policy
         extract = builtins.extract_tool(quarantine, self._bridge, self.progress)
         tools = [*self.given_tools, extract, builtins.OBSERVE]
         _check_unique([tool.name for tool in tools] + [_QUERY])
@@ -197,6 +197,8 @@ class Run:
                 refusal = forbidden
             elif tool is extract and quarantine is None:
                 refusal = "extract() needs a model: pass quarantine_model="
+            elif tool is extract and (unlisted := self._unlisted(quarantine)):
+                refusal = f"extract() cannot be used: {unlisted}"
             else:
                 self.usable.append(tool)
             functions.append(HostFunction(tool.name, tool.signature, partial(self._gate.call, each), refusal))
@@ -205,6 +207,14 @@ class Run:
                     HostFunction(_QUERY, builtins.QUERY_SIGNATURE, partial(self._query, each), refusal)
                 )
         return functions
+
+    def _unlisted(self, quarantine: Model | None) -> str | None:
+        """A plan that never calls `extract` can run whatever the model, so only the others are rejected."""
+        history = self.tape.history if self.tape else None
+        began_with = history.start.endpoints.get("quarantine") if history else None
+        if began_with and self.policy.model_refusal(CLEAN, str(began_with[0]), began_with[1]) is None:
+            destinations.check_listed(self.policy, quarantine)  # Leaves the run open for the right model.
+        return destinations.unlisted(self.policy, quarantine)
 
     def _query(self, extract: Gated, call: HostCall) -> Part | Shaped:
         return self._gate.call(extract, builtins.as_extract(call))
@@ -219,13 +229,13 @@ class Run:
         return file_tools(self._setup.backend, self._protected())
 
     def _protected(self) -> list[Path]:
-        return [Path(path) for path in (self._policy.path, self._setup.state_dir) if path is not None]
+        return [Path(path) for path in (self.policy.path, self._setup.state_dir) if path is not None]
 
     def _watch_paths(self, tools: list[Gated]) -> None:
         if tools:
             from camel_deep.tools.files.named import NamedFiles
 
-            files = NamedFiles(self._policy, self._setup.backend, self._protected(), [t.facts for t in tools])
+            files = NamedFiles(self.policy, self._setup.backend, self._protected(), [t.facts for t in tools])
             for each in tools:
                 each.files = files
 
@@ -250,10 +260,10 @@ class Run:
             self._standalone = standalone_context(self.reporter.run)
         return self._standalone()
 
-    def _ask(self, entry: Entry) -> bool:
+    def _ask(self, entry: Entry) -> object:
         assert self._setup.on_ask is not None
         answer = self._setup.on_ask(self.reporter.approval(entry, for_approver=True))
-        return (self._bridge.wait(answer) if isawaitable(answer) else answer) is True
+        return self._bridge.wait(answer) if isawaitable(answer) else answer
 
     def progress(self, line: str, label: Label = CLEAN) -> None:
         """Report a slow step, from any thread."""
@@ -276,8 +286,8 @@ class Run:
         if earlier_output is not None:
             output = Part(earlier_output.value + output.value, join(earlier_output.label, output.label))
         # Refusing to show nothing would fail each plan that ends in a call such as send(private).
-        no_output = None if output.value == "" else self._policy.answer_refusal(output.label)
-        no_value = None if value.value is None else self._policy.answer_refusal(value.label)
+        no_output = None if output.value == "" else reporter.refusal(output.label)
+        no_value = None if value.value is None else reporter.refusal(value.label)
         if status == "done" and (refusal := no_output or no_value):
             status, error = "denied", refusal.person
         return RunResult(
@@ -289,6 +299,15 @@ class Run:
             calls=reporter.calls,
             plans=reporter.plans,
             pending=ending.pending,
+        )
+
+
+def check_principal(policy: Policy, principal: str | None) -> None:
+    """Raise ValueError if the policy needs to know whom the run is for, and nobody is named."""
+    if policy.document.answer_reader and principal is None:
+        raise ValueError(
+            "the policy has [answer] reader = true, so it needs to know whom the run is for\n"
+            "help: pass principal=, or --principal on the command line"
         )
 
 

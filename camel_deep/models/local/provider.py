@@ -14,7 +14,7 @@ from camel_deep.models.errors import ModelError
 from camel_deep.models.local.prefixes import PrefixStore
 from camel_deep.models.local.release import SMOLLM3
 from camel_deep.models.local.server import Server
-from camel_deep.models.provider import Progress, Prompt, Provider, require_extra
+from camel_deep.models.provider import Endpoint, Progress, Prompt, Provider, require_extra
 from camel_deep.state import cache_dir
 
 if TYPE_CHECKING:
@@ -55,6 +55,9 @@ class Local(Provider):
             ) from None
         if magic != b"GGUF":
             raise ModelError(f"{self._file} is not a GGUF file. Name a chat model in llama.cpp's format.")
+
+    def endpoint(self) -> Endpoint:
+        return Endpoint(self.name, "localhost")
 
     async def prepare(self) -> None:
         if self._server is None or not self._server.running:
