@@ -21,6 +21,8 @@ class ToolRules(NamedTuple):
     always: tuple[Rule, ...]
     once: tuple[Rule, ...]
     """The rules with `once_per`, for any agent. Whatever lets a call run, it uses them all up."""
+    available: bool
+    """Whether the agent has the tool. If not, `grants` is empty."""
 
     @staticmethod
     def of(document: Document, tool: ToolFacts, agent: str) -> ToolRules:
@@ -30,11 +32,15 @@ class ToolRules(NamedTuple):
             return tuple(r for r in document.rules if r.kind == wanted and r.selects(tool, agent))
 
         once = tuple(rule for rule in document.rules if rule.once_per and rule.selects_tool(tool))
-        return ToolRules(kind("deny"), kind("allow") + kind("ask"), kind("always"), once)
+        available = document.team.agent(agent).has_tool(tool.name)
+        grants = kind("allow") + kind("ask") if available else ()
+        return ToolRules(kind("deny"), grants, kind("always"), once, available)
 
 
 def decide(document: Document, rules: ToolRules, request: Request, counts: Mapping[str, int]) -> Decision:
     """Decide one call. `counts` says how many calls each rule has been charged with so far."""
+    if not rules.available:
+        return Decision("deny", None, (), explain.unavailable(request))
     rule = None
     try:
         for rule in rules.denies:

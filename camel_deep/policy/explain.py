@@ -103,6 +103,15 @@ def asked(
     return replace(_explanation(document, request, write, request.arguments), reasons=tuple(told))
 
 
+def unavailable(request: Request) -> Explanation:
+    """Explain a call by an agent that does not have the tool."""
+    tool, agent = request.tool.name, request.agent
+    text = f"{tool} is denied: agent {quoted(agent)} does not have it."
+    person = f"{text}\nhelp: add it to tools in [agent.{agent}]"
+    planner = f"{text}\nhelp: do the task without {tool}"
+    return Explanation(printable(person), printable(planner), decided=request.conditions)
+
+
 def unmatched(
     document: Document, grants: tuple[Rule, ...], request: Request, counts: Mapping[str, int]
 ) -> Explanation:

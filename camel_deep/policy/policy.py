@@ -193,6 +193,8 @@ class Policy:
     def tool_refusal(self, facts: ToolFacts, agent: str = "main") -> str | None:
         """Say why no call to this tool can run, or None if one might. The text holds no data."""
         rules = self._rules_for(facts, agent)
+        if not rules.available:
+            return f"agent {quoted(agent)} does not have {facts.name}; it is not in that agent's tools"
         for rule in rules.denies:
             if not (rule.paths or rule.hosts or rule.carrying or rule.args):
                 return f"the policy's rule {quoted(rule.name)} denies every call to {facts.name}"

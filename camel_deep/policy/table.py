@@ -106,12 +106,9 @@ class Table:
         problem = f"in {self._title}: {problem}" if self._title else problem
         raise PolicyError(problem, help, self._file, self.line(key))
 
-    def only(self, known: Collection[str], later: Collection[str] = ()) -> None:
-        """Refuse every key outside `known`. Those in `later` belong to features not yet built."""
+    def only(self, known: Collection[str]) -> None:
+        """Refuse every key outside `known`."""
         for key in self.data:
-            if key in later:
-                help = "remove it; a policy is never run with a part of it ignored"
-                self.fail(key, f"{quoted(key)} is not supported by this version of camel-deep", help)
             if key not in known:
                 help = f"{did_you_mean(key, known)}the keys here are {', '.join(known)}"
                 if self._at and key in ("version", "classes"):
