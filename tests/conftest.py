@@ -29,6 +29,7 @@ def isolated_environment(monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pyte
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "xdg-state"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.setenv("HF_HOME", str(home / "huggingface"))
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{home}/no-docker.sock")
     # Otherwise importing litellm fetches its price list.
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 
