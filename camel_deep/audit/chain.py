@@ -15,6 +15,7 @@ from camel_deep.audit.errors import Tampered
 OWN = "journal."
 """The prefix of the kinds that only the journal writes."""
 CREATED, ROTATED, BEGUN, ERASED = (OWN + name for name in ("created", "rotated", "begun", "erased"))
+LEDGER = OWN + "ledger"
 NO_RUN = ""
 START = bytes(32)
 """What stands for the hash before the first entry."""

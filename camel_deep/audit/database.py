@@ -27,6 +27,11 @@ _SCHEMA = (
     "key BLOB NOT NULL, signature BLOB NOT NULL)",
     "CREATE TABLE run_keys (begun INTEGER PRIMARY KEY, wrapped BLOB NOT NULL)",
 )
+LEDGER_TABLE = (
+    "CREATE TABLE ledger (kind TEXT NOT NULL, name BLOB NOT NULL, sealed BLOB NOT NULL, "
+    "PRIMARY KEY (kind, name)) WITHOUT ROWID"
+)
+"""Made when it is first needed."""
 
 
 class Database:
@@ -81,7 +86,7 @@ class Database:
             raise Tampered("it is empty")
         # ANALYZE adds tables of statistics, which are harmless.
         query = "SELECT sql FROM sqlite_master WHERE NOT (type = 'table' AND name GLOB 'sqlite_stat[14]')"
-        if version != VERSION or {sql for (sql,) in self.execute(query)} != set(_SCHEMA):
+        if version != VERSION or {sql for (sql,) in self.execute(query)} - {LEDGER_TABLE} != set(_SCHEMA):
             raise Tampered("its tables are not those of a journal")
 
     def recheck_format(self) -> None:
@@ -147,6 +152,10 @@ class Database:
         if row is None or not isinstance(row[0], bytes):
             raise Tampered(f"the key of the run that began at entry {begun} is missing", begun)
         return row[0]
+
+    def has_ledger(self) -> bool:
+        """Say whether the ledger's table has been made."""
+        return bool(self.execute("SELECT 1 FROM sqlite_master WHERE name = 'ledger'").fetchall())
 
     def add(self, row: Row, head: Head) -> None:
         """Store an entry and the head that seals it, inside `writing`."""

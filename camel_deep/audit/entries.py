@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 Json = dict[str, Any]
+Outcome = Literal["returned", "raised", "observed", "model_failed", "tool_changed", "unrecordable"]
 
 
 @dataclass(kw_only=True)
@@ -60,6 +61,13 @@ class Start(Entry):
     """The conversation that the run belongs to. No other can carry it on."""
     context: Json = field(default_factory=dict)
     """What the front end needs in order to carry on, such as the command line's workspace."""
+    principal: str | None = None
+    requesters: list[str] = field(default_factory=list)
+    """Every name of whoever asked for the run. Empty if that is not known."""
+    endpoints: dict[str, list[str | None]] = field(default_factory=dict)
+    """Each model's own name and its host, by role."""
+    deferred: Json | None = None
+    """Set if the run is one call that another run queued: which, and the call as its plan made it."""
 
 
 @dataclass(kw_only=True)
@@ -67,9 +75,11 @@ class Plan(Entry):
     """One reply of the planner, or its failure."""
 
     kind = "plan"
-    public = ("tokens",)
+    public = ("tokens", "denied")
     source: str | None = None
     error: str | None = None
+    denied: bool = False
+    """Whether the error is that no `[[model]]` accepts the request."""
     feedback: str | None = None
     """What the planner was told of the plan before this one."""
     tokens: list[int] | None = None
@@ -114,7 +124,7 @@ class Call(Bound):
     """A decision. If it is "allow", the tool runs next."""
 
     kind = "call"
-    public = ("call", "tool", "line", "decision", "rule")
+    public = ("call", "tool", "line", "decision", "rule", "queued")
     call: int
     decision: Literal["allow", "ask", "deny"]
     rule: str | None
@@ -122,6 +132,14 @@ class Call(Bound):
     """The gate itself denies what no rule can allow, such as a write to the policy's own file."""
     counted: list[str] = field(default_factory=list)
     explanation: Json | None = None
+    asks: list[str] = field(default_factory=list)
+    """The rules whose terms an approval must meet."""
+    standing: Json | None = None
+    """What was known of the arguments' sources, the budgets and `once_per` when it was decided."""
+    reserved: Json | None = None
+    """What it took from the ledger, in the same commit."""
+    queued: str | None = None
+    """The run that holds the call, if it was deferred. It does not run in this one."""
 
 
 @dataclass(kw_only=True)
@@ -160,6 +178,8 @@ class Answer(Entry):
     approver: str
     refusal: Json | None = None
     """Why the call was denied all the same."""
+    reserved: Json | None = None
+    """What the approved call took from the ledger, in the same commit."""
 
 
 @dataclass(kw_only=True)
@@ -167,12 +187,14 @@ class Result(Entry):
     kind = "result"
     public = ("call", "tokens")
     call: int
-    outcome: Literal["returned", "raised", "observed", "model_failed", "unrecordable"] | None = None
+    outcome: Outcome | None = None
     value: Packed | None = None
     """A `Part` or `Shaped`. For an error it is a `Part` that holds the error's text."""
     error: Json | None = None
     unlabelled: Packed | None = None
     """What the tool returned, if labelling it changed its form."""
+    released: Json | None = None
+    """The classes that a `[[release]]` `removes` from the result, and `adds`."""
     tokens: list[int] | None = None
 
 
@@ -224,10 +246,12 @@ class CallHistory:
         return None if found is None else found["person"]
 
     @property
-    def state(self) -> Literal["finished", "skipped", "denied", "rejected", "waiting", "unknown"]:
+    def state(self) -> Literal["finished", "skipped", "denied", "rejected", "waiting", "queued", "unknown"]:
         """A call is "unknown" from its permission until its result, so also while it runs."""
         if self.result is not None:
             return "finished"
+        if self.entry.queued is not None:
+            return "queued"
         if self.answers:
             last = self.answers[-1]
             if last.refusal is not None:

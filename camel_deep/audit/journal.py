@@ -10,7 +10,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,12 +19,13 @@ from typing import Any, NamedTuple
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from camel_deep.audit import chain, keys
-from camel_deep.audit.chain import BEGUN, CREATED, ERASED, NO_RUN, OWN, ROTATED, Head, Row
+from camel_deep.audit.chain import BEGUN, CREATED, ERASED, LEDGER, NO_RUN, OWN, ROTATED, Head, Row
 from camel_deep.audit.connection import Connection
 from camel_deep.audit.contents import private_bytes, private_of, public_text
 from camel_deep.audit.database import FILE_NAME, NO_KEY, Database, explained
 from camel_deep.audit.errors import Busy, Conflict, JournalError, NoJournal, Tampered, UnknownRun
 from camel_deep.audit.keys import KeyPath, Keys
+from camel_deep.audit.ledger import Change, Ledger
 from camel_deep.audit.locks import locked
 from camel_deep.audit.sealed import Sealed
 from camel_deep.state import SIGNING_KEY_VARIABLE
@@ -114,11 +115,13 @@ class Journal:
         *,
         durable: bool,
         expect_last: int | None = None,
+        changes: Sequence[Change] = (),
     ) -> int:
         """Add an entry and return its number. `public` outlives an erase, so it must hold no value.
 
         Any entry survives the death of the process; a durable one, and all before it, a power cut.
         With `expect_last`, raises Conflict unless that is the run's last entry (0 for none).
+        `changes` are made to the ledger in the same commit.
         """
         if kind.startswith(OWN):
             raise JournalError(f"the kind {kind!r} is the journal's own\nhelp: use another name")
@@ -132,6 +135,9 @@ class Journal:
                 if last != (expect_last or first):
                     raise Conflict(f"run {run} has moved on meanwhile\nhelp: see: camel-deep show {run}")
             secret = None if plain is None else (self._keys.unwrap(head.journal, run, wrapped), plain)
+            if changes:
+                self._add(database, head, NO_RUN, LEDGER, {"rows": self.ledger.write(database, changes)})
+                head = database.head()
             return self._add(database, head, run, kind, public, secret)
 
     def entries(self, run: str) -> list[Stored]:
@@ -172,6 +178,12 @@ class Journal:
         except (ValueError, TypeError):
             pass
         raise Tampered("the name or the time of a run is malformed")
+
+    def last_kind(self, run: str) -> str | None:
+        """Return the kind of a run's last entry. Like the list of runs, it is not checked."""
+        with self._connection.using("read") as database:
+            query = "SELECT kind FROM entries WHERE run = ? ORDER BY seq DESC LIMIT 1"
+            return next((kind for (kind,) in database.execute(query, [run]).fetchall()), None)
 
     def find(self, prefix: str) -> str:
         """Return the one run whose id is, or starts with, `prefix`. Raises UnknownRun."""
@@ -254,6 +266,7 @@ class Journal:
         self.state_dir = Path(state_dir).expanduser().absolute()
         self._keys = Keys(self.state_dir, signing_key)
         self._connection = Connection(self.state_dir)
+        self.ledger = Ledger(self.state_dir, self._connection, self._keys)
         self._sealed = Sealed()
         self._seen: Head | None = None
         self._written: tuple[Row, Head] | None = None

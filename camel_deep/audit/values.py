@@ -208,8 +208,8 @@ class _Packer:
             return ["dataclass", self._kind(kind), self._fields(everything, declared, depth)]
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return ["row", self._kind(kind), *self._each(value, depth)]
-        ordinary = _ordinary(value)
-        return self._opaque(value) if ordinary is value else self.node(ordinary, depth)
+        plain = ordinary(value)
+        return self._opaque(value) if plain is value else self.node(plain, depth)
 
     def _fields(self, fields: Mapping[str, Any], declared: Mapping[str, Any], depth: int) -> list[Any]:
         packed = []
@@ -277,7 +277,7 @@ def _zone(zone: tzinfo | None, offset: timedelta | None) -> list[Any] | None:
     return ["timezone", offset.total_seconds(), zone.tzname(None) if zone and named else None]
 
 
-def _ordinary(value: Any) -> Any:
+def ordinary(value: Any) -> Any:
     """Return the built-in equal of a subclass or a near relative, or else `value` itself."""
     if isinstance(value, str):
         return str.__str__(value)

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from camel_deep.audit import chain
-from camel_deep.audit.chain import BEGUN, CREATED, ERASED, ROTATED, Head, Row
+from camel_deep.audit.chain import BEGUN, CREATED, ERASED, LEDGER, ROTATED, Head, Row
 from camel_deep.audit.database import FILE_NAME, NO_KEY, Database, snapshot
 from camel_deep.audit.errors import JournalError, Tampered
 from camel_deep.audit.keys import FIRST_PUBLIC_KEY, fingerprint, read_public_key
+from camel_deep.audit.ledger import digests
 
 CHECKPOINT_FORMAT = "camel-deep checkpoint"
 CHECKPOINT_VERSION = 1
@@ -86,6 +87,8 @@ def verify_snapshot(
         if ends.get(checkpoint.seq) != (checkpoint.hash, checkpoint.key):
             raise Tampered(f"it was rewritten: its first {checkpoint.seq} entries differ from a checkpoint")
     history.check_run_keys(database)
+    if digests(database) != history.ledger:
+        raise Tampered("its ledger of budgets, once_per and queued calls is not the one that was sealed")
     # An index that disagrees with its table would show other readers another history.
     if database.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
         raise Tampered("SQLite finds the file inconsistent")
@@ -93,13 +96,14 @@ def verify_snapshot(
 
 
 class _History:
-    """What the journal's own entries say about its keys."""
+    """What the journal's own entries say about its keys and its ledger."""
 
     def __init__(self, journal: str) -> None:
         self._journal = journal
         self.keys: list[bytes] = []
         self.begun: dict[int, tuple[str, bytes]] = {}
         self.erased: set[str] = set()
+        self.ledger: dict[str, str] = {}
 
     def add(self, row: Row, previous: bytes) -> None:
         if (row.seq == 1) != (row.kind == CREATED):
@@ -114,6 +118,11 @@ class _History:
             self.begun[row.seq] = row.run, row.field("wrapped")
         elif row.kind == ERASED:
             self.erased.add(row.run)
+        elif row.kind == LEDGER:
+            try:
+                self.ledger.update(json.loads(row.public)["rows"])
+            except (ValueError, TypeError, KeyError, RecursionError):
+                raise Tampered(f"entry {row.seq} has no valid rows", row.seq) from None
 
     def check_run_keys(self, database: Database) -> None:
         if database.execute("SELECT count(*) FROM run_keys").fetchone()[0] > len(self.begun):

@@ -27,7 +27,8 @@ from camel_deep.policy import PolicyError
 from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.replay import replay
 from camel_deep.runtime.result import ResumeError, RunResult
-from camel_deep.runtime.resume import Reply, abandon, aresume_run, check_open, reject
+from camel_deep.runtime.resume import Reply, abandon, aresume, check_open, reject
+from camel_deep.runtime.run import Setup
 from camel_deep.runtime.tape import Choice
 from camel_deep.tools.files import WorkspaceError
 
@@ -76,15 +77,17 @@ class _Command:
     ) -> None:
         self._options, self._report, self._journal = options, report, journal
         self._history, self._keyboard = history, keyboard
-        self._approver = f"{options.approver} ({account()})" if options.approver else account()
+        self._approver = account(options.approver)
 
     def carry_out(self, given_at: float) -> Exit:
         answer: Choice | None = self._options.answer
         history, question = self._history, self._history.question
         if answer != "reject" and "cli" not in history.start.context:
+            waits = history.start.deferred and history.calls and history.calls[0].state == "waiting"
+            how = "approve it there with approve_queued()" if waits else "carry it on there with resume_run()"
             raise UsageError(
                 f"run {history.run} was started by a program, whose tools it needs.\n"
-                "help: carry it on there with resume_run(), or end it with camel-deep reject"
+                f"help: {how}, or end it with camel-deep reject"
             )
         if answer is None:
             return self._finish(self._resume(None, None))
@@ -108,6 +111,8 @@ class _Command:
 
     def _is_meant(self, question: entries.Question, answer: Choice, given_at: float) -> bool:
         """Say whether an answer that names no question can be taken for this one."""
+        if question.id == self._history.run:
+            return True  # The id of a queued call names nothing else.
         if answer == "reject":
             return question.time <= given_at
         shown = (e for e in self._history.entries if isinstance(e, entries.Shown) and e.id == question.id)
@@ -159,21 +164,14 @@ class _Command:
                 )
         planner, quarantine = open_pair(setup["models"][0], setup["models"][1], base_url, report.screen.step)
 
+        on_ask = None if self._keyboard is None else partial(ask, report.screen, self._keyboard)
+        given = Setup(policy, (), workspace, None, folder, on_ask, report.event)
+        repeat = getattr(self._options, "repeat", False)
+        reply = Reply(self._history.run, answer, pending_id, self._approver, repeat)
+
         async def perform() -> RunResult:
             try:
-                return await aresume_run(
-                    self._history.run,
-                    policy=policy,
-                    state_dir=folder,
-                    answer=answer,
-                    pending_id=pending_id,
-                    approver=self._approver,
-                    backend=workspace,
-                    model=planner,
-                    quarantine_model=quarantine,
-                    on_ask=None if self._keyboard is None else partial(ask, report.screen, self._keyboard),
-                    on_event=report.event,
-                )
+                return await aresume(reply, given, planner, quarantine)
             finally:
                 await planner.aclose()
                 await quarantine.aclose()

@@ -66,14 +66,11 @@ async def choose(screen: Screen, keyboard: int, text: str, prompt: str) -> str:
     return line.decode(errors="replace").strip().lower()
 
 
-def account() -> str:
-    """Name the account that this process runs as. Not from USER, which anyone can set."""
-    import pwd
+def account(claimed: str | None = None) -> str:
+    """Name the account that this process runs as. Only that, and not `claimed`, can meet `approvers`."""
+    from camel_deep.runtime.approvers import Account
 
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return f"uid {os.getuid()}"
+    return Account(claimed)
 
 
 async def _read_line(keyboard: int) -> bytes:

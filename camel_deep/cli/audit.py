@@ -22,6 +22,7 @@ from camel_deep.cli.options import (
 
 if TYPE_CHECKING:
     from camel_deep.audit.chain import Head
+    from camel_deep.audit.journal import Journal
     from camel_deep.audit.verify import Verified
     from camel_deep.cli.report import Report
 
@@ -168,7 +169,11 @@ def _erase(options: argparse.Namespace, report: Report) -> Exit:
         run = journal.find(options.run)
         if run != options.run and len(options.run) < _SHORTEST_ID_TO_ERASE:
             raise UsageError(f"an erase cannot be undone.\nhelp: give more of the run's id: {run}")
+        queued = _queued_by(journal, run)
         new = journal.erase(run, by=_account())
+        for each in queued:
+            if journal.erase(each, by=_account()):
+                report.screen.say("Erased", f"the call that it queued as {each}.", "bold green")
     _print_json(options, report, status="erased", run=run, error=None)
     if new:
         kept = "Earlier backups and exports still hold it, and file labels keep the paths that it wrote."
@@ -176,6 +181,15 @@ def _erase(options: argparse.Namespace, report: Report) -> Exit:
     else:
         report.screen.say("Erased", f"run {run} already.", "bold green")
     return Exit.DONE
+
+
+def _queued_by(journal: Journal, run: str) -> list[str]:
+    """A queued call is a run of its own, with a copy of its arguments."""
+    try:
+        ids = (entry.public.get("queued") for entry in journal.entries(run))
+        return list(dict.fromkeys(filter(None, ids)))
+    except JournalError:  # A run can be erased without its storage key.
+        return []
 
 
 def _public_key(options: argparse.Namespace, report: Report) -> Exit:

@@ -18,8 +18,8 @@ _CODES = (
 
 def add_commands(commands: Commands) -> None:
     for name, words in (
-        ("approve", "approve the call that a run waits at, and carry on"),
-        ("reject", "refuse the call that a run waits at, and end the run"),
+        ("approve", "approve a queued call, or the call that a run waits at"),
+        ("reject", "refuse a queued call, or the call that a run waits at"),
         ("resume", "carry on a run that was cut off"),
     ):
         parser = add_command(commands, name, words, _carry_out, epilog=_CODES)
@@ -35,6 +35,8 @@ def add_commands(commands: Commands) -> None:
             parser.set_defaults(answer=name)
         add = parser.add_argument
         add("--id", metavar="ID", help="answer only the question with this id (default: the one last shown)")
+        if name == "approve":
+            add("--repeat", action="store_true", help="run a queued call though its once_per values are used")
         add("--approver", metavar="NAME", help="a name to record beside that of your account")
         add_state_dir(parser)
         add("--json", action="store_true", help="print one object: run, status, output, error, calls")

@@ -115,7 +115,7 @@ def _print_call(call: CallView, screen: Screen, erased: bool) -> None:
                 lines.append(f"    {_label_in_words(label)}")
         if call.conditions.origins:
             lines.append(f"Whether it runs depends on: {_label_in_words(call.conditions.selected)}")
-    lines += call.answers
+    lines += [*call.controls, *call.answers]
     if call.outcome not in ("Returned", "Ran", "Did not run"):
         lines.append(call.outcome)
     if lines:
@@ -144,6 +144,8 @@ def _as_json(run: RunView) -> dict[str, Any]:
         "started": _time(start.time),
         "ended": _time(end.time if end else None),
         "task": start.task,
+        "principal": start.principal,
+        "queued_by": start.deferred and start.deferred["run"],
         "policy": {"digest": start.policy_digest, "path": start.policy_path},
         "models": start.models,
         "tokens": dict(zip(("requests", "input", "output"), history.tokens, strict=True)),
@@ -180,6 +182,10 @@ def _call_as_json(call: CallView) -> dict[str, Any]:
         ],
         "outcome": history.result and history.result.outcome,
         "result": call.result,
+        "sources": (history.entry.standing or {}).get("sources", {}),
+        "reserved": call.reserved,
+        "released": history.result and history.result.released,
+        "queued": history.entry.queued,
     }
 
 

@@ -14,6 +14,7 @@ from camel_deep.audit.journal import Journal
 from camel_deep.audit.values import Unrecordable
 from camel_deep.models import Model
 from camel_deep.runtime import steps
+from camel_deep.runtime.approvers import requesters_of
 from camel_deep.runtime.bridge import Bridge
 from camel_deep.runtime.gate import Unrecorded
 from camel_deep.runtime.job import Job, prepare
@@ -57,7 +58,7 @@ def run_recorded(job: Job, setup: Setup, bridge: Bridge, models: Models) -> RunR
     journal = shared_journal(setup.state_dir, create=True)
     tape = Tape(os.urandom(8).hex(), journal)
     run, work = prepare(job, setup, bridge, models, tape)
-    start = _start_of(job, setup, run, tape)
+    start = tape.start = _start_of(job, setup, run, tape)
     with journal.hold(tape.run):
         journal.begin(tape.run)
         tape.append(start, durable=False)
@@ -88,6 +89,9 @@ def _start_of(job: Job, setup: Setup, run: Run, tape: Tape) -> entries.Start:
         interrupt_on=sorted(setup.interrupted),
         owner=setup.owner,
         context=dict(setup.context or {}),
+        principal=setup.principal,
+        requesters=requesters_of(setup),
+        endpoints=run.endpoints,
     )
 
 

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from camel_deep.labels import CLEAN, Label, Part, Shaped, Trust, join, join_all
 from camel_deep.plan.host import Halt, HostCall, HostError
 from camel_deep.policy import Decision, Explanation, Policy, Request, ToolFacts
+from camel_deep.runtime.approvers import People
 from camel_deep.runtime.arguments import Binder, Bound
+from camel_deep.runtime.books import Standing
 from camel_deep.runtime.completed import CompletedWrites
+from camel_deep.runtime.controls import Controls, has_controls, joined
 from camel_deep.runtime.provenance import in_words, label_of, marked_on
 from camel_deep.runtime.record import Entry, Record
+from camel_deep.runtime.result import RECEIPT, Approved
 from camel_deep.text import printable
-from camel_deep.tools.base import Tool, ToolRun
+from camel_deep.tools.base import CannotWiden, Refusal, Tool, ToolRun
 
 if TYPE_CHECKING:
     from camel_deep.tools.files.named import NamedFiles
@@ -66,7 +72,7 @@ class Gate:
         policy: Policy,
         record: Record,
         caller: Caller,
-        ask: Callable[[Entry], bool] | None = None,
+        ask: Callable[[Entry], object] | None = None,
         completed: CompletedWrites | None = None,
         interrupted: frozenset[str] = frozenset(),
     ) -> None:
@@ -81,10 +87,15 @@ class Gate:
         self._counts: dict[str, int] = {}
         self._counted: dict[str, Label] = {}
         """What decided each count, and so has a part in any denial."""
+        self.people = People()
+        self._controls = Controls(policy) if has_controls(policy) else None
+        self._standing: Standing | None = None
+        """That of the call in hand, if a control applies to its tool."""
 
     def call(self, gated: Gated, call: HostCall) -> Part | Shaped:
         """Run one call if the policy permits it. Raises `Stopped` if not, and `HostError` if it fails."""
         self._caller.check_cancelled()
+        controls, self._standing = self._controls, None
         completed = self._completed if gated.facts.effect == "write" else None
         try:
             bound = self._bind(gated, call)
@@ -96,10 +107,14 @@ class Gate:
                     call = call._replace(conditions=join(call.conditions, compared))
                     bound = self._bind(gated, call)
             run = self._prepare(gated, call, bound)
+            if controls is not None and self._policy.is_stateful(gated.facts):
+                self._standing = self._stand(call, run.request)
+                run = self._informed(run)
             decision = self._decide(gated, call, bound, run)
-            if decision.verdict == "ask" and (used_up := self._used_up(run.request)) is not CLEAN:
+            asks = decision.verdict == "ask" and not bound.misfit
+            if asks and (used_up := self._used_up(run.request, decision)) is not CLEAN:
                 bound = self._bind(gated, call._replace(conditions=join(call.conditions, used_up)))
-                run = self._prepare(gated, call, bound)
+                run = self._informed(self._prepare(gated, call, bound))
                 decision = self._decide(gated, call, bound, run)
             request = run.request
         except Exception as error:
@@ -111,15 +126,20 @@ class Gate:
         if bound.misfit and decision.verdict != "deny":
             raise HostError(TypeError(bound.misfit), label_of(request).computed)
         entry = self._enter(call.line, request, decision)
-        if entry.decision.verdict != "allow" and entry.approved is not True:
+        if entry.decision.verdict != "allow" and entry.approved is not True and entry.queued is None:
             raise self._stop(entry)
         for rule in decision.counted:
             self._counts[rule] = self._counts.get(rule, 0) + 1
             self._counted[rule] = join(self._counted.get(rule, CLEAN), label_of(request))
         self._caller.check_cancelled()
-        result = self._run(gated, run, entry)
+        if controls is None:
+            result = self._run(gated, run, entry)
+        else:
+            self._reserve(request, decision)
+            result = self._run_or_queue(controls, gated, run, entry)
         if completed is not None:
-            completed.add(bound.request, call.arguments, result, changes_files=gated.tool.labels_itself)
+            changes_files = gated.tool.labels_itself and bool(gated.facts.paths) and entry.queued is None
+            completed.add(bound.request, call.arguments, result, changes_files)
         return result
 
     def _bind(self, gated: Gated, call: HostCall) -> Bound:
@@ -136,11 +156,24 @@ class Gate:
             bound.values, given.arguments, given.conditions, call.line, self._calls + 1, self._policy, request
         )
 
-    def _used_up(self, request: Request) -> Label:
-        """Return what decided the counts that have turned an allow into an ask."""
-        fresh = self._policy.decide(request, {})
-        rules = fresh.counted if fresh.verdict == "allow" else ()
-        return join_all(self._counted.get(rule, CLEAN) for rule in rules)
+    def _stand(self, call: HostCall, request: Request) -> Standing:
+        assert self._controls is not None
+        return self._controls.books.standing(request, self._controls.sourced.sources(call.arguments))
+
+    def _informed(self, run: ToolRun) -> ToolRun:
+        return run if self._standing is None else replace(run, request=self._standing.applied(run.request))
+
+    def _reserve(self, request: Request, decision: Decision) -> None:
+        if self._controls is not None and (decision.charges or decision.once):
+            self._controls.rows.change(self._controls.books.changes(request, decision))
+
+    def _used_up(self, request: Request, decision: Decision) -> Label:
+        """Return the label of the earlier calls without which nobody, or someone else, would be asked."""
+        standing = self._standing
+        fresh = self._policy.decide(request if standing is None else standing.unused().applied(request), {})
+        changed = fresh.verdict == "allow" or fresh.asks != decision.asks
+        label = join_all(self._counted.get(rule, CLEAN) for rule in (fresh.counted if changed else ()))
+        return join(label, standing.label) if standing and (changed or standing.repeated) else label
 
     def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
         request = run.request
@@ -157,36 +190,58 @@ class Gate:
         if decision.verdict == "deny" or bound.misfit or precheck is None:
             return decision
         refusal = precheck(run)
-        if refusal is None:
-            return decision
-        return Decision(
-            "deny", None, (), Explanation(refusal.person, refusal.planner, decided=refusal.decided)
-        )
+        return decision if refusal is None else refused(refusal)
 
     def _enter(self, line: int, request: Request, decision: Decision) -> Entry:
         """Ask a person if the decision needs one, and record the outcome."""
         self._calls += 1
         entry = Entry(self._calls, line, request, decision)
         if decision.verdict == "ask" and self._ask is not None:
-            entry = self._answered(entry)
+            entry, _ = self._answered(entry, time.time())
         try:
             self._record.decided(entry)
         except Exception as error:
             raise Unrecorded(f"{request.tool.name} was not run: the record cannot be written") from error
         return entry
 
-    def _answered(self, entry: Entry) -> Entry:
+    def _answered(self, entry: Entry, since: float) -> tuple[Entry, str]:
+        """Ask `on_ask`, and say who answered. A yes from someone who may not give it is no answer."""
         assert self._ask is not None
-        try:
-            return entry._replace(approved=self._ask(entry) is True)
-        except Exception as error:
-            failed = undecidable(entry.request, error, "on_ask")
-            return entry._replace(decision=failed._replace(rule=entry.decision.rule), approved=False)
+        people, asks = self.people, entry.decision.asks
+        approver = people.answering
+        # The account at a terminal is known beforehand, so nobody is asked in vain.
+        why = people.refusal(self._policy, asks, approver, time.time() - since) if people.is_known else None
+        if why is None:
+            try:
+                answer = self._ask(entry)
+            except Exception as error:
+                failed = undecidable(entry.request, error, "on_ask")._replace(rule=entry.decision.rule)
+                return entry._replace(decision=failed, approved=False), approver
+            if isinstance(answer, Approved):
+                approver = answer.by
+            elif answer is not True:
+                return entry._replace(approved=False), approver
+            why = people.refusal(self._policy, asks, approver, time.time() - since)
+        if why is None:
+            return entry._replace(approved=True), approver
+        return entry._replace(decision=with_reasons(entry.decision, *why.splitlines())), approver
 
     def _stop(self, entry: Entry) -> Stopped:
         explanation = entry.decision.explanation
         decided = label_of(entry.request) if explanation is None else explanation.decided
-        return Stopped(entry, join_all([decided, entry.request.conditions, *self._counted.values()]))
+        earlier = CLEAN if self._standing is None else self._standing.label
+        return Stopped(entry, join_all([decided, entry.request.conditions, earlier, *self._counted.values()]))
+
+    def _run_or_queue(self, controls: Controls, gated: Gated, run: ToolRun, entry: Entry) -> Part | Shaped:
+        told = controls.told(run.request, self._standing, self._counted)
+        if entry.queued is not None:
+            return Part(RECEIPT, join(label_of(run.request), told).selected)
+        try:
+            result = joined(self._run(gated, run, entry), told)
+        except HostError as failure:
+            failure.label = join(failure.label, told)
+            raise
+        return controls.sourced.remember(run.request, result, run.call)
 
     def _run(self, gated: Gated, run: ToolRun, entry: Entry) -> Part | Shaped:
         try:
@@ -239,7 +294,20 @@ def bad_argument(request: Request, name: str, problem: str, help: str) -> Decisi
     return Decision("deny", None, (), explanation)
 
 
+def refused(refusal: Refusal) -> Decision:
+    return Decision("deny", None, (), Explanation(refusal.person, refusal.planner, decided=refusal.decided))
+
+
+def with_reasons(decision: Decision, *reasons: str) -> Decision:
+    """Add lines that the approver is shown."""
+    if (said := decision.explanation) is None:
+        return decision
+    return decision._replace(explanation=replace(said, reasons=(*said.reasons, *reasons)))
+
+
 def undecidable(request: Request, error: Exception, step: str = "checking it") -> Decision:
+    if isinstance(error, CannotWiden):
+        return refused(error.refusal)
     text = f"{request.tool.name} is denied: {step} raised an error"
     person = printable(f"{text}: {type(error).__name__}: {error}", keep_newlines=False)
     return Decision("deny", None, (), Explanation(person, text, decided=label_of(request)))

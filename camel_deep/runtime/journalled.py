@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,23 +12,25 @@ from typing import TYPE_CHECKING, Any, Literal
 from camel_deep.audit import entries
 from camel_deep.audit.failures import pack_error, unpack_error
 from camel_deep.audit.values import Packed, Unrecordable
-from camel_deep.labels import Part, Shaped
+from camel_deep.labels import CLEAN, Label, Part, Shaped
 from camel_deep.plan.host import HostCall, HostError
 from camel_deep.policy import Decision, Explanation, Request
 from camel_deep.runtime import steps
 from camel_deep.runtime.arguments import Bound
+from camel_deep.runtime.books import Standing
 from camel_deep.runtime.builtins import OBSERVE, ModelFailed, Observed
-from camel_deep.runtime.gate import Gate, Gated, Unrecorded, bad_argument, undecidable
+from camel_deep.runtime.gate import Gate, Gated, Unrecorded, bad_argument, refused, undecidable, with_reasons
 from camel_deep.runtime.provenance import label_of
 from camel_deep.runtime.record import Entry, Pending
 from camel_deep.runtime.tape import Choice, Refused, Tape
-from camel_deep.tools.base import Tool, ToolRun
+from camel_deep.tools.base import CannotWiden, Refusal, Tool, ToolRun
+from camel_deep.tools.stops import ToolChanged
 
 if TYPE_CHECKING:
     from camel_deep.runtime.report import Reporter
 
 APPROVAL_SECONDS = 7 * 24 * 3600
-"""How long a paused call can be approved."""
+"""How long a paused call can be approved, unless its rule says."""
 
 _About = Literal["approval", "outcome"]
 
@@ -45,17 +47,20 @@ def check_unexpired(run: str, question: entries.Question | None) -> None:
 class JournalGate(Gate):
     """A tool runs only straight after this process has durably written the entry that permits it."""
 
-    def attach(self, tape: Tape, reporter: Reporter, approver: str) -> None:
-        """`approver` is the name under which the answers of `on_ask` are recorded."""
+    def attach(self, tape: Tape, reporter: Reporter) -> None:
         self._tape = tape
         self._reporter = reporter
-        self._approver = approver
+        self._deferred = tape.start and tape.start.deferred
+        """Set if the run is one queued call."""
+        if self._deferred:
+            self._counts = dict(self._deferred["counts"])
 
     def call(self, gated: Gated, call: HostCall) -> Part | Shaped:
         self._call = call
         self._bound: Bound | None = None
         self._judge: Callable[[], Decision] | None = None
         self._skip_tool = False
+        self._lost: Refusal | None = None
         self._raw: Packed | None = None
         decided = self._calls
         try:
@@ -76,16 +81,32 @@ class JournalGate(Gate):
 
     def _prepare(self, gated: Gated, call: HostCall, bound: Bound) -> ToolRun:
         past = self._tape.peek()
-        if not isinstance(past, entries.Bound) or self._may_run(past):
+        if not isinstance(past, entries.Bound):
             return super()._prepare(gated, call, bound)
+        if self._may_run(past):
+            try:
+                return super()._prepare(gated, call, bound)
+            except CannotWiden as error:  # What it was to act on, such as a page, ended with its process.
+                self._lost = error.refusal
         # What the plan passed is checked. The rest of a past call, such as a default that is a fresh
         # id each time, is history.
         assert past.arguments is not None
         given = bound.request
-        request = given._replace(arguments=self._tape.codec.unpack(past.arguments))
+        arguments, places = self._tape.codec.unpack(past.arguments), (tuple(past.paths), tuple(past.hosts))
+        request = given._replace(arguments=arguments, paths=places[0], hosts=places[1])
         return ToolRun(
             bound.values, given.arguments, given.conditions, call.line, self._calls + 1, self._policy, request
         )
+
+    def _stand(self, call: HostCall, request: Request) -> Standing:
+        past = self._tape.peek()
+        return steps.unpack_standing(past.standing if isinstance(past, entries.Call) else None)
+
+    def _reserve(self, request: Request, decision: Decision) -> None:
+        """It was done in the commit that permitted the call."""
+
+    def _used_up(self, request: Request, decision: Decision) -> Label:
+        return CLEAN if self._deferred else super()._used_up(request, decision)  # Its conditions have it.
 
     def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
         self._judge = partial(self._decide_now, gated, call, bound, run)
@@ -96,7 +117,11 @@ class JournalGate(Gate):
         return steps.decision_of(past) if isinstance(past, entries.Call) else Decision("allow", None)
 
     def _decide_now(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
-        decision = super()._decide(gated, call, bound, run)
+        decision = super()._decide(gated, call, bound, self._informed(run))
+        if decision.verdict == "ask" and self._standing is not None and self._standing.repeated:
+            earlier = min(self._standing.repeated.values())
+            warning = f"REPEAT: a call with the same once_per values has already run, from run {earlier}"
+            decision = with_reasons(decision, warning)
         if decision.verdict == "deny" or self._tape.history is None or gated.tool.labels_itself:
             return decision
         for name, value in bound.values.items():
@@ -109,8 +134,6 @@ class JournalGate(Gate):
         return decision
 
     def _fields(self, request: Request) -> dict[str, Any]:
-        if isinstance(self._tape.peek(), entries.Bound) and self._bound is not None:
-            request = self._bound.request
         try:
             return steps.bound_fields(self._tape.codec, self._call, self._bound, request)
         except Unrecordable as error:
@@ -123,7 +146,7 @@ class JournalGate(Gate):
         call = f"it calls {fields['tool']} on line {fields['line']}"
         if (past.tool, past.line) != (fields["tool"], fields["line"]):
             raise self._tape.diverged(f"{call}, where the record has {past.tool} on line {past.line}")
-        if past.given != fields["given"]:
+        if past.given != fields["given"] and not self._deferred:  # Those come from the record itself.
             raise self._tape.diverged(f"{call} with other arguments")
         self._compare(past, fields, past.labels == fields["labels"])
 
@@ -158,8 +181,9 @@ class JournalGate(Gate):
         fields = self._fields(request)
         if past := self._tape.take(entries.Call):
             self._check(past, fields)
-            decision = steps.decision_of(past)
+            call, decision, self._decided_at = past, steps.decision_of(past), past.time
         else:
+            self._decided_at = time.time()
             call = entries.Call(
                 call=self._calls,
                 decision=decision.verdict,
@@ -167,12 +191,13 @@ class JournalGate(Gate):
                 by=self._decider(request, decision),
                 counted=list(decision.counted),
                 explanation=steps.pack_explanation(decision.explanation),
+                asks=list(decision.asks),
+                standing=steps.pack_standing(self._standing),
                 **fields,
             )
-            # An "ask" is synced with its answer, so that no call costs two syncs.
-            self._tape.write(call, _not_run(request), durable=decision.verdict == "allow")
-        entry = Entry(self._calls, line, request, decision)
-        if decision.verdict == "ask":
+            self._write_call(call, Entry(self._calls, line, request, decision))
+        entry = Entry(self._calls, line, request, decision, queued=call.queued)
+        if decision.verdict == "ask" and call.queued is None:
             entry = self._settle(entry, "approval")
         while self._is_in_doubt(entry):
             entry = self._settle(entry, "outcome")
@@ -180,6 +205,10 @@ class JournalGate(Gate):
         if entry.pending is not None:
             raise self._stop(entry)
         return entry
+
+    def _write_call(self, call: entries.Call, entry: Entry) -> None:
+        # An "ask" is synced with its answer, so that no call costs two syncs.
+        self._tape.write(call, not_run(entry.request), durable=call.decision == "allow")
 
     def _decider(self, request: Request, decision: Decision) -> Literal["policy", "gate", "interrupt_on"]:
         if decision.verdict == "deny":
@@ -204,8 +233,8 @@ class JournalGate(Gate):
     def _settle(self, entry: Entry, about: _About) -> Entry:
         """Apply the recorded answer, or a new one. With neither, leave the call pending."""
         answer = self._tape.take(entries.Answer) or self._new_answer(entry, about)
-        if answer is None:
-            return self._pause(entry, about)
+        if isinstance(answer, Entry):
+            return self._pause(answer, about)
         self._skip_tool = answer.answer == "skip"
         refusal = steps.unpack_explanation(answer.refusal)
         if about == "outcome" and (refusal or answer.answer == "reject"):
@@ -217,24 +246,30 @@ class JournalGate(Gate):
             return entry._replace(decision=Decision("deny", entry.decision.rule, (), refusal), approved=False)
         return entry._replace(approved=answer.answer == "approve") if about == "approval" else entry
 
-    def _new_answer(self, entry: Entry, about: _About) -> entries.Answer | None:
+    def _new_answer(self, entry: Entry, about: _About) -> entries.Answer | Entry:
+        """Record an answer if there is one. If not, return the entry to pause at."""
         tape, question = self._tape, self._tape.question
         waited = not tape.live
         choice: Choice
         refusal = None
         if tape.given is not None:
             (choice, approver), tape.given = tape.given, None
+            if choice in ("approve", "retry"):
+                self._check_approver(entry.decision.asks, approver, timed=choice == "approve")
         elif about == "approval" and (self._ask is not None or not self._can_show(entry)):
             check_unexpired(tape.run, question)
-            entry = self._answered(entry) if self._ask is not None else _unshowable(entry)
-            choice, approver = "approve" if entry.approved else "reject", self._approver
+            if self._ask is None:
+                entry, approver = _unshowable(entry), self.people.answering
+            else:
+                entry, approver = self._answered(entry, self._decided_at)
+            if entry.approved is None:
+                return entry
+            choice = "approve" if entry.approved else "reject"
             refusal = entry.decision.explanation if entry.decision.verdict == "deny" else None
         else:
-            return None
+            return entry
         if choice == "approve":
             check_unexpired(tape.run, question)
-        if waited and choice in ("approve", "retry"):
-            refusal = self._refusal_now(entry)
         self._caller.check_cancelled()
         answer = entries.Answer(
             call=entry.number,
@@ -243,40 +278,59 @@ class JournalGate(Gate):
             approver=approver,
             refusal=steps.pack_explanation(refusal),
         )
-        tape.write(answer, _not_run(entry.request), durable=True)
+        self._write_answer(answer, entry, waited)
         tape.question = None
         return answer
+
+    def _check_approver(self, asks: Sequence[str], approver: str, timed: bool = True) -> None:
+        waited = time.time() - self._decided_at if timed else 0
+        if why := self.people.refusal(self._policy, asks, approver, waited):
+            raise Refused(f"nothing was done, and the call still waits: {why}")
+
+    def _write_answer(self, answer: entries.Answer, entry: Entry, waited: bool) -> None:
+        if waited and answer.answer in ("approve", "retry"):
+            decision = self._decision_now(entry)
+            if decision.verdict == "deny":
+                answer.refusal = steps.pack_explanation(decision.explanation)
+            else:
+                self._check_approver(decision.asks if answer.answer == "approve" else (), answer.approver)
+        self._tape.write(answer, not_run(entry.request), durable=True)
 
     def _can_show(self, entry: Entry) -> bool:
         with suppress(ValueError):
             return bool(self._reporter.approval(entry, for_approver=True))
         return False
 
-    def _refusal_now(self, entry: Entry) -> Explanation | None:
+    def _decision_now(self, entry: Entry) -> Decision:
         """Judge a call that has waited as if it were new. An answer never exceeds the rules or the record."""
-        assert self._tape.history is not None
-        request, recorded = entry.request, self._tape.history.calls[entry.number - 1].arguments
-        for name, (_, label) in request.arguments.items():
-            if not recorded[name].label.covers(label):
+        if self._lost is not None:
+            return refused(self._lost)
+        request, past = entry.request, self._tape.history.calls if self._tape.history else []
+        for name, (_, label) in request.arguments.items() if entry.number <= len(past) else ():
+            if not past[entry.number - 1].arguments[name].label.covers(label):
                 problem = "a file that it names has got a stricter label since the call was decided"
-                return bad_argument(request, name, problem, "start a new run").explanation
+                return bad_argument(request, name, problem, "start a new run")
         try:
             assert self._judge is not None
-            decision = self._judge()
+            return self._judge()
         except Exception as error:
-            decision = undecidable(request, error)
-        return decision.explanation if decision.verdict == "deny" else None
+            return undecidable(request, error)
+
+    def _question(self, entry: Entry, about: _About) -> entries.Question:
+        expires = None
+        if about == "approval":
+            lasts = self._policy.approval(entry.decision.asks).expires
+            expires = time.time() + APPROVAL_SECONDS if lasts is None else self._decided_at + lasts
+        question = entries.Question(call=entry.number, id=os.urandom(16).hex(), about=about, expires=expires)
+        asked = entry._replace(pending=Pending(question.id, about, expires))
+        question.text = self._reporter.approval(asked, for_approver=self._can_show(asked)).text
+        return question
 
     def _pause(self, entry: Entry, about: _About) -> Entry:
         tape = self._tape
         if tape.question is None:
-            expires = time.time() + APPROVAL_SECONDS if about == "approval" else None
-            question = entries.Question(
-                call=entry.number, id=os.urandom(16).hex(), about=about, expires=expires
-            )
-            asked = entry._replace(pending=Pending(question.id, about, expires))
-            question.text = self._reporter.approval(asked, for_approver=self._can_show(asked)).text
-            tape.write(question, _not_run(entry.request), durable=True)
+            question = self._question(entry, about)
+            tape.write(question, not_run(entry.request), durable=True)
             tape.question = question
         return entry._replace(pending=Pending(tape.question.id, about, tape.question.expires))
 
@@ -301,6 +355,8 @@ class JournalGate(Gate):
             result.outcome, value = "observed", observed.text
         except ModelFailed as failed:
             result.outcome, value = "model_failed", failed.message
+        except ToolChanged as changed:
+            result.outcome, value = "tool_changed", changed.message
         try:
             if error is not None:
                 result.error = pack_error(error, self._tape.codec)
@@ -308,6 +364,9 @@ class JournalGate(Gate):
             result.value, value = self._tape.codec.snapshot(value)
         except Exception:
             result.outcome, result.value, result.error = "unrecordable", None, None
+        if result.outcome == "returned" and not tool.labels_itself:
+            release = self._policy.release_of(tool.name)
+            result.released = release and {"removes": sorted(release.removes), "adds": sorted(release.adds)}
         result.unlabelled, result.tokens = self._raw, self._tape.tokens()
         self._tape.write(result, f"{tool.name} ran, but its result cannot be recorded")
         return self._outcome(result, value, tool)
@@ -331,6 +390,8 @@ class JournalGate(Gate):
             raise Observed(value)
         if result.outcome == "model_failed":
             raise ModelFailed(value)
+        if result.outcome == "tool_changed":
+            raise ToolChanged(value)
         if result.outcome == "unrecordable":
             raise Unrecorded(
                 f"{tool.name} ran, but its result cannot be recorded\n"
@@ -340,7 +401,7 @@ class JournalGate(Gate):
         return returned
 
 
-def _not_run(request: Request) -> str:
+def not_run(request: Request) -> str:
     return f"{request.tool.name} was not run, since the decision cannot be recorded"
 
 

@@ -27,6 +27,8 @@ class Entry(NamedTuple):
     approved: bool | None = None
     """The person's answer to an "ask". None if nobody was asked."""
     pending: Pending | None = None
+    queued: str | None = None
+    """The id of the call in the queue, if it was deferred."""
 
 
 class Record(Protocol):

@@ -8,6 +8,7 @@ from camel_deep.audit import entries
 from camel_deep.audit.values import Codec, pack_label
 from camel_deep.labels import Label, Origin, Part, Shaped, join, join_all
 from camel_deep.policy import Policy
+from camel_deep.runtime.controls import joined
 from camel_deep.runtime.provenance import label_of
 from camel_deep.tools.base import Tool, ToolRun
 from camel_deep.tools.files.sources import Sources
@@ -22,7 +23,7 @@ class Relabeller:
     def __init__(self, old: Policy, new: Policy, history: entries.RunHistory, codec: Codec) -> None:
         self._old, self._new, self._history, self._codec = old, new, history, codec
         self._sources_differ = old.document.sources != new.document.sources
-        self._file_tools = {tool["name"]: tool for tool in history.start.tools if tool["labels_itself"]}
+        self._file_tools = {tool["name"]: tool for tool in history.start.tools if _is_for_files(tool)}
         self._same_labels = True
         """Whether the call in hand has the labels that it was recorded with."""
         self._any_differed = False
@@ -43,6 +44,8 @@ class Relabeller:
 
     def result(self, past: entries.Result, value: Part | Shaped, tool: Tool, run: ToolRun) -> Part | Shaped:
         """Return `value` with its new labels."""
+        if past.outcome == "tool_changed":
+            return value
         if not tool.labels_itself:
             # Labels stored with its files, and the host's marks on an error, are not recorded apart.
             mixed = bool(run.request.paths) or past.outcome == "raised"
@@ -57,6 +60,11 @@ class Relabeller:
         sent = label_of(run.request)
         if tool.name == "extract":
             return value._replace(label=join(sent, Label.of(Origin("extract", run.line, run.call))).untrusted)
+        if tool.name not in self._file_tools and tool.name != "observe":
+            # It labels its results by what it reached, such as pages or mounts.
+            if self._sources_differ or not self._same_labels:
+                self._kept.append(run.call)
+            return value if self._same_labels else joined(value, sent.computed)
         if tool.name not in self._file_tools:
             return value._replace(label=sent if past.error is None else sent.computed)
         rewritten = self._rewritten if tool.name in _LISTINGS else self._rewritten & set(run.request.paths)
@@ -92,6 +100,10 @@ class Relabeller:
         if old.limits != new.limits:
             notes.append("[limits] differs, and the recorded one was used")
         return notes
+
+
+def _is_for_files(tool: entries.Json) -> bool:
+    return bool(tool["labels_itself"] and tool.get("paths"))
 
 
 def _of_one_file(run: ToolRun, past: entries.Result) -> Label:

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple, NoReturn
 from camel_deep.audit import entries
 from camel_deep.labels import Label, Part, Shaped
 from camel_deep.models import Model, Usage
+from camel_deep.models.provider import Endpoint
 from camel_deep.plan.host import HostCall
-from camel_deep.policy import Decision, Policy
+from camel_deep.policy import Decision, Policy, Request
 from camel_deep.runtime import steps
 from camel_deep.runtime.arguments import Binder, Bound
+from camel_deep.runtime.books import Standing
 from camel_deep.runtime.bridge import Bridge
 from camel_deep.runtime.builtins import OBSERVE
+from camel_deep.runtime.deferred import kind_of
 from camel_deep.runtime.endings import Ending
 from camel_deep.runtime.gate import Gate, Gated
 from camel_deep.runtime.job import Job, prepare
@@ -21,7 +24,7 @@ from camel_deep.runtime.journalled import JournalGate
 from camel_deep.runtime.opened import Models
 from camel_deep.runtime.relabel import Relabeller
 from camel_deep.runtime.result import ResumeError, RunResult
-from camel_deep.runtime.run import Run, Setup
+from camel_deep.runtime.run import Setup
 from camel_deep.runtime.tape import Refused, Tape, TapeEnded
 from camel_deep.text import printable
 from camel_deep.tools.base import Tool, ToolRun
@@ -84,14 +87,14 @@ def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | Non
     if candidate is not None:
         candidate.check_tools(tool.facts for tool in tools)
 
-    class Replayed(Run):
+    class Replayed(kind_of(start)):  # type: ignore[misc]
         def _given_tools(self) -> list[Tool]:
             return tools
 
         def _gate_with(self, *arguments: Any) -> Gate:
             gate = _ReplayGate(candidate or recorded, *arguments)
-            gate.attach(tape, self.reporter, "")
-            gate.found, gate.relabeller = found, relabeller
+            gate.attach(tape, self.reporter)
+            gate.found, gate.relabeller, gate.recorded = found, relabeller, recorded
             return gate
 
         def result(self, ending: Ending, earlier_output: Part | None = None) -> RunResult:
@@ -99,11 +102,13 @@ def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | Non
                 shown = [ending.outcome.output, ending.outcome.value, *filter(None, [earlier_output])]
                 labels = [label for value, label in shown if value is not None and value != ""]
                 found.changes += _answer_change(history, labels, candidate)
-            return super().result(ending, earlier_output)
+            result: RunResult = super().result(ending, earlier_output)
+            return result
 
-    planner, quarantine = (_NoModel() if role in start.models else None for role in ("planner", "quarantine"))
+    planner, quarantine = (_no_model(start, role) for role in ("planner", "quarantine"))
     job = Job(start.source, start.task, start.instruction, planner, quarantine)
-    setup = Setup(recorded, (), None, None, None, None, None, None, dict.fromkeys(start.interrupt_on, True))
+    interrupt_on = dict.fromkeys(start.interrupt_on, True)
+    setup = Setup(recorded, (), None, None, None, None, None, None, interrupt_on, principal=start.principal)
     try:
         found.result = prepare(job, setup, Bridge(), Models(), tape, Replayed)[1]()
         if tape.peek() is not None:
@@ -112,20 +117,52 @@ def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | Non
         pass
     if relabeller is not None:
         found.not_compared = relabeller.not_compared()
+    if candidate is not None and (unknown := _not_recorded(recorded, candidate)):
+        found.not_compared.append(f"what other runs had used of {', '.join(unknown)}; only this run counts")
     return found
 
 
+def _not_recorded(recorded: Policy, candidate: Policy) -> list[str]:
+    budgets = [n for n, budget in candidate.document.budgets.items() if budget.per == "day"]
+    rules = [rule.name for rule in candidate.document.rules if rule.once_per]
+    return [
+        *(f'budget "{name}"' for name in budgets if not _same_budget(recorded, candidate, name)),
+        *(f'the once_per of "{name}"' for name in rules if not _same_once(recorded, candidate, name)),
+    ]
+
+
+def _same_budget(recorded: Policy, candidate: Policy, name: str) -> bool:
+    old = recorded.document.budgets.get(name)
+    return old is not None and old.per == candidate.document.budgets[name].per
+
+
+def _same_once(recorded: Policy, candidate: Policy, name: str) -> bool:
+    old, new = ({r.name: r.once_per for r in each.document.rules}.get(name) for each in (recorded, candidate))
+    return old == new
+
+
 def _answer_change(history: entries.RunHistory, labels: list[Label], candidate: Policy) -> list[Change]:
-    refusal = next(filter(None, map(candidate.answer_refusal, labels)), None)
+    refusals = (candidate.answer_refusal(label, history.start.principal) for label in labels)
+    refusal = next(filter(None, refusals), None)
     if history.end is None or (history.end.status == "done") == (refusal is None):
         return []
     was, now = ("deny", "allow") if refusal is None else ("allow", "deny")
     return [Change(None, None, "the answer", was, None, now, None, refusal.person if refusal else None)]
 
 
+def _no_model(start: entries.Start, role: str) -> Model | None:
+    if role not in start.models:
+        return None
+    name, host = start.endpoints.get(role) or (start.models[role], None)
+    return _NoModel(Endpoint(name or "", host))
+
+
 class _NoModel(Model):
-    def __init__(self) -> None:
-        self.name, self.usage = "recorded", Usage()
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.name, self.usage, self._endpoint = "recorded", Usage(), endpoint
+
+    def endpoint(self) -> Endpoint:
+        return self._endpoint
 
     async def complete(self, prompt: Any) -> NoReturn:
         raise AssertionError("a replay asks no model")
@@ -136,6 +173,7 @@ class _ReplayGate(JournalGate):
 
     found: Replay
     relabeller: Relabeller | None
+    recorded: Policy
 
     def _bind(self, gated: Gated, call: HostCall) -> Bound:
         past = self._tape.peek()
@@ -158,6 +196,23 @@ class _ReplayGate(JournalGate):
     def _prepare(self, gated: Gated, call: HostCall, bound: Bound) -> ToolRun:
         return (Gate if self.relabeller else JournalGate)._prepare(self, gated, call, bound)
 
+    def _stand(self, call: HostCall, request: Request) -> Standing:
+        """The ledger is as recorded. What only the candidate has is counted from this run's own calls."""
+        then = super()._stand(call, request)
+        if self.relabeller is None:
+            return then
+        now, policies = Gate._stand(self, call, request), (self.recorded, self._policy)
+        spent = {
+            n: then.spent.get(n, own) if _same_budget(*policies, n) else own for n, own in now.spent.items()
+        }
+        repeated = {rule: run for rule, run in then.repeated.items() if _same_once(*policies, rule)}
+        sources = then.sources if self._deferred else now.sources
+        return then._replace(sources=sources, spent=spent, repeated={**now.repeated, **repeated})
+
+    def _reserve(self, request: Request, decision: Decision) -> None:
+        if isinstance(self._tape.peek(), entries.Result):  # Not for a call that was queued.
+            Gate._reserve(self, request, decision)
+
     def _may_run(self, past: entries.Bound) -> bool:
         return False
 
@@ -173,7 +228,7 @@ class _ReplayGate(JournalGate):
             self.found.changes.append(
                 Change(past.call, past.line, past.tool, past.decision, past.rule, now.verdict, now.rule, why)
             )
-        return recorded._replace(counted=now.counted)
+        return recorded._replace(counted=now.counted, charges=now.charges, once=now.once)
 
     def _compare(self, past: entries.Bound, fields: dict[str, Any], same_labels: bool) -> None:
         if self.relabeller is not None:

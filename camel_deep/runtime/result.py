@@ -11,10 +11,23 @@ Status = Literal["done", "rejected", "denied", "paused", "failed"]
 WITHHELD: Final = "<withheld>"
 """Stands for an argument or a text that the policy's `[answer]` table keeps from the caller."""
 TOO_LONG: Final = "<a value with an integer too long to print>"
+RECEIPT: Final = "queued for approval"
+"""What a plan gets from a deferred call. An id would tell it whether the same call was queued before."""
 
 
 class ResumeError(Exception):
     """A run was not carried on. Nothing ran and nothing was recorded. The message is safe to print."""
+
+
+@dataclass(frozen=True, slots=True)
+class Approved:
+    """A yes from `on_ask` that says whose it is. The name is taken as given, so authenticate the person."""
+
+    by: str
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.by, str) and self.by.strip()):
+            raise ValueError("Approved(by=...) must name who approved")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +43,8 @@ class CallRecord:
     line: int
     approved: bool | None = None
     """The answer to an "ask". None if nobody was asked."""
+    queued: str | None = None
+    """The id under which it waits in the queue, if it was deferred."""
 
     @property
     def permitted(self) -> bool:
@@ -78,6 +93,11 @@ class RunResult:
     """The source of each attempt."""
     pending: ApprovalRequest | None = None
     """The call that a "paused" run stopped at."""
+
+    @property
+    def queued(self) -> list[CallRecord]:
+        """The calls that were deferred. They have not run, whatever the status."""
+        return [call for call in self.calls if call.queued is not None]
 
     @property
     def answer(self) -> str:

@@ -12,6 +12,7 @@ from camel_deep.audit import entries
 from camel_deep.audit.errors import Busy, Conflict, NoJournal, UnknownRun
 from camel_deep.policy import Policy, PolicyError
 from camel_deep.runtime.bridge import Aborted, AsyncBridge, Bridge
+from camel_deep.runtime.deferred import kind_of
 from camel_deep.runtime.durable import shared_journal, to_the_end
 from camel_deep.runtime.events import OnEvent
 from camel_deep.runtime.job import Job, prepare
@@ -21,10 +22,12 @@ from camel_deep.runtime.replay import replay
 from camel_deep.runtime.result import ResumeError, RunResult
 from camel_deep.runtime.run import OnAsk, Setup
 from camel_deep.runtime.tape import Choice, Given, Refused, Tape
+from camel_deep.runtime.toolkits import KitOptions
 from camel_deep.text import printable
 
 if TYPE_CHECKING:
     from camel_deep.audit.journal import Journal
+    from camel_deep.tools.base import Tool
     from camel_deep.tools.files import Backend
 
 __all__ = ["ResumeError", "aresume_run", "resume_run"]
@@ -39,6 +42,8 @@ class Reply(NamedTuple):
     answer: Choice | None = None
     pending_id: str | None = None
     approver: str | None = None
+    repeat: bool = False
+    """Whether to run a queued call even if its `once_per` values have been used."""
 
 
 def resume_run(
@@ -58,6 +63,9 @@ def resume_run(
     on_event: OnEvent | None = None,
     owner: str | None = None,
     tool_context: Any = None,
+    principal: str | None = None,
+    execution: Any = None,
+    browser: Any = None,
 ) -> RunResult:
     """Carry on a run that paused or was cut off. No effect and no model call is repeated.
 
@@ -72,6 +80,7 @@ def resume_run(
         model: The planner, if the run had one. It is not loaded unless a new plan is needed.
         interrupt_on: The run's own stays on. Naming a further tool is refused.
         owner: The one that the run began with, if any.
+        principal: The run's own stays. Naming another is refused.
 
     The other arguments are those of `run_plan`. Raises `ResumeError`, with nothing run or recorded,
     for an answer that is unknown, used, expired or racing another, a changed policy, or a run that
@@ -80,10 +89,14 @@ def resume_run(
     setup = Setup(
         policy, tools, backend, None, state_dir, on_ask, on_event, tool_context, interrupt_on, owner
     )
+    setup = replace(setup, principal=principal, kits=KitOptions(execution, browser))
+    return resume(Reply(run, answer, pending_id, approver), setup, model, quarantine_model)
+
+
+def resume(reply: Reply, setup: Setup, planner: ModelSpec | None, quarantine: ModelSpec | None) -> RunResult:
     bridge, models = Bridge(), Models()
     try:
-        reply = Reply(run, answer, pending_id, approver)
-        return _resume(reply, setup, bridge, models, model, quarantine_model)
+        return _resume(reply, setup, bridge, models, planner, quarantine)
     except Aborted as aborted:
         raise aborted.error from aborted.error.__cause__
     finally:
@@ -107,15 +120,24 @@ async def aresume_run(
     on_event: OnEvent | None = None,
     owner: str | None = None,
     tool_context: Any = None,
+    principal: str | None = None,
+    execution: Any = None,
+    browser: Any = None,
 ) -> RunResult:
     """Do what `resume_run` does, without blocking the event loop."""
     setup = Setup(
         policy, tools, backend, None, state_dir, on_ask, on_event, tool_context, interrupt_on, owner
     )
-    reply = Reply(run, answer, pending_id, approver)
+    setup = replace(setup, principal=principal, kits=KitOptions(execution, browser))
+    return await aresume(Reply(run, answer, pending_id, approver), setup, model, quarantine_model)
+
+
+async def aresume(
+    reply: Reply, setup: Setup, planner: ModelSpec | None, quarantine: ModelSpec | None
+) -> RunResult:
     bridge, models = AsyncBridge(), Models()
     try:
-        return await bridge.run(lambda: _resume(reply, setup, bridge, models, model, quarantine_model))
+        return await bridge.run(lambda: _resume(reply, setup, bridge, models, planner, quarantine))
     finally:
         await models.aclose()
 
@@ -142,7 +164,9 @@ def _resume(
         if reply.answer == "approve":
             check_unexpired(history.run, history.question)
         if reply.answer and reply.approver:
-            tape.given = Given(reply.answer, reply.approver)
+            tape.given, tape.repeat = Given(reply.answer, reply.approver), reply.repeat
+        if setup.principal not in (None, start.principal):
+            raise Refused(f"run {history.run} began for another principal\nhelp: leave principal out")
         if added := sorted(setup.interrupted - set(start.interrupt_on)):
             raise Refused(
                 f"run {history.run} began without interrupt_on for {', '.join(added)}\n"
@@ -150,8 +174,21 @@ def _resume(
             )
         interrupt_on = dict.fromkeys(start.interrupt_on, True)
         setup = replace(setup, interrupt_on=interrupt_on, approver=reply.approver or setup.approver)
-        run, work = prepare(_job_of(start, models, planner, quarantine), setup, bridge, models, tape)
+        job, setup = _job_of(start, models, planner, quarantine), replace(setup, principal=start.principal)
+        run, work = prepare(job, setup, bridge, models, tape, kind_of(start))
+        _check_pins(history, run.given_tools)
         return to_the_end(run, tape, work)
+
+
+def _check_pins(history: entries.RunHistory, tools: list[Tool]) -> None:
+    """An approval is for the tool that had been reviewed when it was asked for."""
+    then = {packed["name"]: packed.get("pin") for packed in history.start.tools}
+    for tool in tools:
+        if tool.name in then and then[tool.name] != getattr(tool, "pin", None):
+            raise Refused(
+                f"the tool {tool.name} has been pinned anew since run {history.run} began\n"
+                "help: restore the pins, or reject the run and start a new one"
+            )
 
 
 def _job_of(start: entries.Start, models: Models, planner: ModelSpec | None, reader: ModelSpec | None) -> Job:

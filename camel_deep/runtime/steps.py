@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+from decimal import Decimal
 from inspect import Parameter, Signature
 from typing import Any, NoReturn
 
@@ -15,6 +16,7 @@ from camel_deep.audit.values import Codec, Packed, Unrecordable, canonical, pack
 from camel_deep.plan.host import HostCall
 from camel_deep.policy import Decision, Explanation, Request, ToolFacts
 from camel_deep.runtime.arguments import Bound
+from camel_deep.runtime.books import Standing
 from camel_deep.tools.base import Tool, ToolRun
 from camel_deep.tools.functions import defaults_of
 
@@ -67,17 +69,42 @@ def pack_explanation(explanation: Explanation | None) -> entries.Json | None:
     if explanation is None:
         return None
     decided = pack_label(explanation.decided)
-    return {"person": explanation.person, "planner": explanation.planner, "decided": decided}
+    texts = {"person": explanation.person, "planner": explanation.planner}
+    return texts | {"decided": decided, "reasons": list(explanation.reasons)}
 
 
 def unpack_explanation(packed: entries.Json | None) -> Explanation | None:
     if packed is None:
         return None
-    return Explanation(packed["person"], packed["planner"], decided=unpack_label(packed["decided"]))
+    decided, reasons = unpack_label(packed["decided"]), tuple(packed.get("reasons", ()))
+    return Explanation(packed["person"], packed["planner"], decided=decided, reasons=reasons)
+
+
+def pack_standing(standing: Standing | None) -> entries.Json | None:
+    return standing and {
+        "sources": {name: sorted(sources) for name, sources in standing.sources.items()},
+        "spent": {budget: str(amount) for budget, amount in standing.spent.items()},
+        "repeated": dict(standing.repeated),
+        "label": pack_label(standing.label),
+        "compared": pack_label(standing.compared),
+    }
+
+
+def unpack_standing(packed: entries.Json | None) -> Standing:
+    if packed is None:
+        return Standing({}, {}, {})
+    return Standing(
+        {name: frozenset(sources) for name, sources in packed["sources"].items()},
+        {budget: Decimal(amount) for budget, amount in packed["spent"].items()},
+        packed["repeated"],
+        unpack_label(packed["label"]),
+        unpack_label(packed["compared"]),
+    )
 
 
 def decision_of(call: entries.Call) -> Decision:
-    return Decision(call.decision, call.rule, tuple(call.counted), unpack_explanation(call.explanation))
+    explanation = unpack_explanation(call.explanation)
+    return Decision(call.decision, call.rule, tuple(call.counted), explanation, asks=tuple(call.asks))
 
 
 def pack_tool(codec: Codec, tool: Tool) -> entries.Json:
@@ -90,6 +117,8 @@ def pack_tool(codec: Codec, tool: Tool) -> entries.Json:
             default = codec.pack(missing(type(parameter.default).__name__, "object"))
         parameters.append([name, parameter.kind.name, default])
     facts = {name: getattr(tool.facts, name) for name in _FACTS}
+    if pin := getattr(tool, "pin", None):
+        facts["pin"] = pin
     return {"parameters": parameters, "labels_itself": tool.labels_itself, **facts}
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import astuple
 from datetime import UTC, datetime, tzinfo
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
@@ -16,11 +16,13 @@ from camel_deep.audit import entries
 from camel_deep.audit.errors import JournalError
 from camel_deep.audit.values import Codec
 from camel_deep.models import Model, ModelError, Usage
+from camel_deep.models.errors import ModelDenied
 from camel_deep.plan.host import Halt
 from camel_deep.runtime.gate import Unrecorded
 
 if TYPE_CHECKING:
     from camel_deep.audit.journal import Journal
+    from camel_deep.audit.ledger import Change
     from camel_deep.models.planner import Attempt
 
 E = TypeVar("E", bound=entries.Entry)
@@ -65,7 +67,10 @@ class Tape:
         """Whether a write failed. The run is then left unfinished, so that it can be resumed."""
         self.question = history.question if history else None
         self.given: Given | None = None
-        self._journal = journal
+        self.repeat = False
+        """Whether `given` approves a queued call even if its `once_per` values have been used."""
+        self.start = history.start if history else None
+        self.journal = journal
         self._last = history.entries[-1].seq if history else 0
         self._past = deque(e for e in (history.entries if history else ()) if not isinstance(e, _NOT_STEPS))
         self._past_times: deque[str] = deque()
@@ -97,30 +102,32 @@ class Tape:
 
     def go_live(self) -> None:
         """Leave the record. An answer is for the call that was asked about, so it must be used by now."""
-        if self._journal is None:
+        if self.journal is None:
             raise TapeEnded
         if self.peek() is not None or self.given is not None:
             raise self.diverged("it stopped short of the last recorded step")
         self.live = True
 
-    def write(self, entry: entries.Entry, failure: str, durable: bool = False) -> None:
+    def write(
+        self, entry: entries.Entry, failure: str, durable: bool = False, changes: Sequence[Change] = ()
+    ) -> None:
         """Add a step. Raises `Unrecorded`, which starts with the words `failure`."""
         self.go_live()
         try:
             if self._times:
                 self.append(entries.Clock(times=self._times), durable=False)
                 self._times = []
-            self.append(entry, durable)
+            self.append(entry, durable, changes)
         except JournalError as error:
             self.broken = True
             raise Unrecorded(f"{failure}: {error}") from None
 
-    def append(self, entry: entries.Entry, durable: bool) -> None:
+    def append(self, entry: entries.Entry, durable: bool, changes: Sequence[Change] = ()) -> None:
         """Raises `JournalError`, also if another writer has added to the run."""
-        assert self._journal is not None
+        assert self.journal is not None
         public, private = entry.split()
-        self._last = self._journal.append(
-            self.run, entry.kind, public, private, durable=durable, expect_last=self._last
+        self._last = self.journal.append(
+            self.run, entry.kind, public, private, durable=durable, expect_last=self._last, changes=changes
         )
 
     def clock(self) -> datetime:
@@ -129,7 +136,7 @@ class Tape:
             self._past_times += recorded.times
         if self._past_times:
             return _Moment.fromisoformat(self._past_times.popleft())
-        if self._journal is None:
+        if self.journal is None:
             raise TapeEnded
         self._times.append(datetime.now(UTC).astimezone().isoformat())
         return _Moment.fromisoformat(self._times[-1])
@@ -143,14 +150,14 @@ class Tape:
             try:
                 plan.source = ask()
             except ModelError as error:
-                plan.error = str(error)
+                plan.error, plan.denied = str(error), isinstance(error, ModelDenied)
             plan.tokens = self.tokens()
             self.write(plan, "the plan was not run, since it cannot be recorded")
         elif history and plan.feedback is not None:
             # What the planner read, even if this release would word it otherwise.
             history[-1] = history[-1]._replace(feedback=plan.feedback)
         if plan.source is None:
-            raise ModelError(plan.error)
+            raise (ModelDenied if plan.denied else ModelError)(plan.error)
         return plan.source
 
     def counting(self, model: Model) -> Model:

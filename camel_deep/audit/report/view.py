@@ -16,8 +16,8 @@ from camel_deep.labels import Label, Labeled, Origin, Part, Shaped
 if TYPE_CHECKING:
     from camel_deep.audit.journal import Journal
 
-Mark = Literal["allowed", "approved", "waiting", "refused", "denied", "unknown"]
-MARKS: tuple[Mark, ...] = ("allowed", "approved", "waiting", "refused", "denied", "unknown")
+Mark = Literal["allowed", "approved", "waiting", "queued", "refused", "denied", "unknown"]
+MARKS: tuple[Mark, ...] = ("allowed", "approved", "waiting", "queued", "refused", "denied", "unknown")
 
 _HOSTED = "A program started it, and only that program can carry it on."
 _ANSWERS = {
@@ -58,7 +58,7 @@ class CallView:
     @property
     def mark(self) -> Mark:
         state = self.history.state
-        if state == "denied" or state == "waiting":
+        if state == "denied" or state == "waiting" or state == "queued":
             return state
         if state == "rejected" and not self._cut_off:
             return "refused"
@@ -75,6 +75,8 @@ class CallView:
         """What the tool did, in a few words."""
         result = self.history.result
         if result is None:
+            if self.mark == "queued":
+                return f"Queued as {self.history.entry.queued}"
             if self.mark == "unknown":
                 return "Cut off: it may or may not have taken effect"
             return "Running" if self.mark in ("allowed", "approved") else "Did not run"
@@ -84,6 +86,7 @@ class CallView:
             "returned": "Returned",
             "observed": "Shown to the planner",
             "model_failed": "The model failed",
+            "tool_changed": "Not called: the tool is not the one that was reviewed",
             "unrecordable": "Ran, but its result could not be recorded",
         }
         return words.get(result.outcome or "", "Ran")
@@ -99,6 +102,29 @@ class CallView:
             f"{_ANSWERS[answer.answer]} by {answer.approver} at {moment(answer.time)}"
             for answer in self.history.answers
         ]
+
+    @property
+    def reserved(self) -> dict[str, Any] | None:
+        """What the call took from the ledger."""
+        permits = [self.history.entry.reserved, *(answer.reserved for answer in self.history.answers)]
+        return next(filter(None, permits), None)
+
+    @property
+    def controls(self) -> list[str]:
+        """What the business controls made of the call, a sentence each."""
+        entry, result, reserved = self.history.entry, self.history.result, self.reserved or {}
+        sources = (entry.standing or {}).get("sources", {})
+        lines = [f"{name} is a whole value from {', '.join(held)}" for name, held in sources.items()]
+        if entry.decision == "ask":
+            lines += (entry.explanation or {}).get("reasons", [])
+        lines += [
+            f'Reserved {amount} of budget "{name}"' for name, amount in reserved.get("budgets", {}).items()
+        ]
+        lines += [f'Used up the once_per of rule "{rule}"' for rule in reserved.get("once", [])]
+        if released := result and result.released:
+            adds = f", and adds {', '.join(released['adds'])}" if released["adds"] else ""
+            lines.append(f"Released: removes {', '.join(released['removes'])} and the readers{adds}")
+        return lines
 
     @property
     def reason(self) -> str:
@@ -155,6 +181,10 @@ class RunView:
             facts["Tokens"] = f"{read:,} in and {written:,} out, in {counted(requests, 'request')}"
         if start.owner is not None:
             facts["Owner"] = start.owner
+        if start.principal is not None:
+            facts["Principal"] = start.principal
+        if start.deferred is not None:
+            facts["Queued by"] = f"run {start.deferred['run']}, as call {start.deferred['call']}"
         return facts
 
     @property

@@ -1,0 +1,128 @@
+"""`defer`: a queued call is a run of its own, which is paused at that one call.
+
+So approving it, running it once, crashes, replay and erasure are those of any other run.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from inspect import Signature
+from typing import TYPE_CHECKING, Any
+
+from camel_deep.audit import entries
+from camel_deep.audit.journal import Journal
+from camel_deep.audit.values import Codec, canonical, pack_label, unpack_label
+from camel_deep.labels import CLEAN, Label, Part
+from camel_deep.plan.host import HostCall, HostFunction
+from camel_deep.policy import Request
+from camel_deep.runtime import steps
+from camel_deep.runtime.run import Run
+from camel_deep.runtime.tape import Refused, Tape
+
+if TYPE_CHECKING:
+    from camel_deep.models import Model
+    from camel_deep.runtime.arguments import Binder
+
+QUEUED = "queued"
+"""The kind of the ledger's rows that lead from a call to the run that last held it."""
+
+
+def name_of(start: entries.Start, call: entries.Call) -> str:
+    """Return text that is the same for the same request: the call, the policy, the person and the files."""
+    assert call.arguments is not None
+    sides = call.arguments["value"][1:]
+    values = {name: part[2] for name, part in zip(sides[::2], sides[1::2], strict=True)}
+    workspace = start.context.get("cli", {}).get("workspace")
+    whose = [start.policy_digest, start.principal, start.requesters, workspace]
+    return canonical([*whose, call.tool, values, call.arguments.get("classes"), call.paths, call.hosts])
+
+
+def still_queued(journal: Journal, name: str, now: float) -> str | None:
+    """Return the id of the same request, unless it was settled or has expired."""
+    row = journal.ledger.get(QUEUED, name)
+    if row is None:
+        return None
+    history = entries.load_run(journal, row["id"])
+    expires = history.question and history.question.expires
+    return None if history.end or history.erased or (expires and expires <= now) else history.run
+
+
+def enqueue(
+    journal: Journal,
+    tape: Tape,
+    made: HostCall,
+    binder: Binder,
+    request: Request,
+    decided: entries.Call,
+    question: entries.Question,
+    context: dict[str, Any],
+) -> str:
+    """Record the call as a paused run, and return its id. The next durable entry makes it durable.
+
+    `made` is the call as the plan made it, `request` as it was judged, and `context` what its gate needs.
+    """
+    assert tape.start is not None
+    made = HostCall(_detached_parts(made.arguments), _detached(made.conditions), 1)
+    request = request._replace(
+        arguments=_detached_parts(request.arguments), conditions=_detached(request.conditions)
+    )
+    deferred = {"run": tape.run, "call": decided.call, "line": decided.line, "tool": decided.tool, **context}
+    deferred |= {"arguments": tape.codec.pack(made.arguments), "conditions": pack_label(made.conditions)}
+    reads = decided.tool == "extract"
+    start = replace(
+        tape.start,
+        task=None,
+        instruction=None,
+        source=f"{decided.tool}()",
+        models={role: name for role, name in tape.start.models.items() if reads and role == "quarantine"},
+        inputs=None,
+        interrupt_on=[],
+        owner=None,
+        deferred=deferred,
+    )
+    fields = steps.bound_fields(tape.codec, made, binder.bind(made), request)
+    own = Tape(os.urandom(8).hex(), journal)
+    with journal.hold(own.run):
+        journal.begin(own.run)
+        own.append(start, durable=False)
+        own.append(replace(decided, call=1, **fields), durable=False)
+        row = (QUEUED, name_of(tape.start, decided), {"id": own.run})
+        own.append(replace(question, call=1, id=own.run), durable=False, changes=[row])
+    return own.run
+
+
+def _detached(label: Label) -> Label:
+    """The numbers of calls mean nothing in another run."""
+    if label is CLEAN:
+        return label
+    origins = dict.fromkeys(origin._replace(call=None) for origin in label.origins)
+    return Label.make(label.trust, label.classes, label.readers, origins, label.more_origins)
+
+
+def _detached_parts(parts: dict[str, Part]) -> dict[str, Part]:
+    return {name: Part(value, _detached(label)) for name, (value, label) in parts.items()}
+
+
+class DeferredRun(Run):
+    """Its plan names the tool, and the arguments come from the record with the labels that they had."""
+
+    def _host_functions(self, quarantine: Model | None, has_planner: bool) -> list[HostFunction]:
+        assert self.tape is not None and self.tape.start is not None and self.tape.start.deferred
+        deferred, codec = self.tape.start.deferred, self.tape.codec
+        for function in super()._host_functions(quarantine, has_planner):
+            if function.name == deferred["tool"]:
+                return [replace(function, signature=Signature(), call=_recorded(function, deferred, codec))]
+        raise Refused(f"the queued call needs the tool {deferred['tool']}\nhelp: pass it in tools=")
+
+
+def _recorded(function: HostFunction, deferred: entries.Json, codec: Codec) -> Callable[[HostCall], Any]:
+    return lambda call: function.call(
+        HostCall(codec.unpack(deferred["arguments"]), unpack_label(deferred["conditions"]), call.line)
+    )
+
+
+def kind_of(start: entries.Start) -> type[Run]:
+    """Return the class that carries on or replays a recorded run."""
+    return Run if start.deferred is None else DeferredRun
