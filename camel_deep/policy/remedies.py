@@ -67,11 +67,10 @@ def fault_words(voice: Voice, rule: Rule, request: Request, fault: Fault) -> tup
         problem += f"; the call holds data with limited readers{origins}" if origins else ""
         return problem, f"remove args.{name}.reader, or add the recipient to the source's readers"
     origins = voice.origins(label, bool)
+    fix = f"widen args.{name}.{key}"
     if key == "from":
-        problem += ", and no such value that this run has read equals it"
-        fix = f"widen args.{name}.from, or have the plan read the value from that source and pass it as it is"
-    else:
-        fix = f"widen args.{name}.{key}"
+        problem += ", and it is not"
+        fix += ", or have the plan read the value from that source and pass it as it is"
     return problem + (f"; it depends on data{origins}" if origins else ""), fix
 
 

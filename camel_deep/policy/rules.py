@@ -40,6 +40,7 @@ _RULE_KEYS = {
 }
 _VALUE_KEYS = ("one_of", "min", "max", "max_length", "starts_with", "domains")
 _GRANTING_ARGUMENT_KEYS = ("trust", "accepts", "reader", "from", "budget")
+_NOT_SYSTEM = ("workspace", "tmp", "dev", "proc")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _LONGEST_WAIT = 3650 * _SECONDS["d"]
 
@@ -144,6 +145,10 @@ def _programs(table: Table) -> tuple[str, ...] | None:
         if is_glob(name) or name.startswith("!") or not name.isprintable() or re.search(r"[\s,]", name):
             help = 'list each program by its exact name, with no arguments or wildcards: ["git", "pytest"]'
             table.fail("programs", f"{quoted(name)} is not the name of a program", help)
+        parts = name.split("/")
+        if len(parts) > 1 and (parts[0] or parts[1] in _NOT_SYSTEM or {"", ".", ".."} & set(parts[1:])):
+            help = 'give a bare name, or a full path in a system folder, such as "/usr/bin/git"'
+            table.fail("programs", f"a file that a command wrote could pose as {quoted(name)}", help)
     return programs
 
 

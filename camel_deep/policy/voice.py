@@ -26,7 +26,8 @@ class Voice(NamedTuple):
 
     def argument(self, request: Request, name: str | None) -> str:
         if name is None:
-            return "the decision to make this call"
+            mounts = ", or a mounted file," if request.tool.name in ("execute", "run_python") else ""
+            return f"the decision to make this call{mounts}"
         if name in request.tool.parameters:
             return f"argument `{name}`"
         return f"argument {quoted(name)}" if self.for_person else "an extra keyword argument"

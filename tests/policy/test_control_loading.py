@@ -38,6 +38,11 @@ RELEASE = '[[release]]\nremoves = ["private"]\n'
         ('[[allow]]\ntools = ["execute", "run_python"]\nprograms = ["git"]', "execute alone"),
         ('[[allow]]\ntools = ["exec*"]\nprograms = ["git"]', "execute alone"),
         *((f'{ALLOW}programs = ["{name}"]', "exact name") for name in ("git log", "py*", "!rm", "a,b")),
+        *(
+            (f'{ALLOW}programs = ["{name}"]', "pose as")
+            for name in ("./a", "bin/a", "/tmp/a", "/usr/../tmp/a")
+        ),
+        *((f'{ALLOW}programs = ["{name}"]', "pose as") for name in ("/workspace/a", "//workspace/a")),
         *((f"{ALLOW}{key} = true", "on an [[ask]]") for key in ("approvers", "not_requester", "defer")),
         (ASK + "approvers = []", "is empty"),
         *(

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from camel_deep.labels import CLEAN, Labeled, Part, Shaped
 from camel_deep.policy import REQUIRED, PolicyError, ToolFacts
 from camel_deep.policy.amounts import total
 from tests.policy.calls import FETCH, GREP, READ, call, label, policy
+from tests.policy.test_properties import RANK, seeded
 
 PAY = ToolFacts("pay", {"iban": "DE1", "amount": 1, "invoice": "A-1", "fee": None})
 VENDOR = ToolFacts("vendor", {}, "read")
@@ -34,8 +37,8 @@ def rule(name, lines="", kind="allow"):
     return f'[[{kind}]]\nname = "{name}"\ntools = ["pay"]\n{flow}{lines}'
 
 
-def decided(text, spent="0", sources=(), repeated=(), **given):
-    request = call(PAY, **given)._replace(
+def decided(text, spent="0", sources=(), repeated=(), **arguments):
+    request = call(PAY, **arguments)._replace(
         spent={"daily": Decimal(spent)}, sources={"iban": frozenset(sources)}, repeated=frozenset(repeated)
     )
     return policy(DECLARED + text).decide(request, {})
@@ -188,8 +191,8 @@ def test_a_repeat_is_told_however_far_its_rule_is_from_matching():
 
 @pytest.mark.parametrize(("lines", "name"), [(ONCE, "invoice"), (CHARGED, "amount"), (ON_FILE, "iban")])
 def test_a_denial_carries_the_label_of_what_a_stateful_condition_read(lines, name):
-    given = {"fee": Part(1, label("other")), name: Part(5, label("pii"))}
-    told = decided(rule("a", lines), "100", repeated=["a"], **given).explanation
+    arguments = {"fee": Part(1, label("other")), name: Part(5, label("pii"))}
+    told = decided(rule("a", lines), "100", repeated=["a"], **arguments).explanation
     assert (told.by_value, told.decided.classes) == ((name,), {"pii"})
 
 
@@ -250,3 +253,22 @@ def test_no_source_holds_what_another_built_in_tool_gives():
     assert cited("", "XX9", call(GREP)) == []
     for name in ("extract", "execute", "task"):
         assert cited("", "XX9", call(ToolFacts(name, {"x": REQUIRED}), x=1)) == []
+
+
+LINES = st.lists(st.sampled_from([CHARGED, ON_FILE, ONCE, 'args.fee.budget = "daily"\n']), unique=True)
+RULES = st.lists(st.tuples(LINES.map("".join), st.sampled_from(["allow", "ask"])), min_size=1, max_size=4)
+
+
+@seeded
+@given(RULES, st.lists(st.integers(-5, 70), min_size=3, max_size=3), st.sets(st.sampled_from("0123")))
+def test_no_mix_of_rules_overspends_and_another_grant_only_widens(rules, numbers, repeated):
+    spent, amount, fee = abs(numbers[0]), *numbers[1:]
+    texts = [rule(str(n), lines, kind) for n, (lines, kind) in enumerate(rules)]
+    fewer, more = (
+        decided("".join(some), spent, ["vendors"], repeated, amount=amount, fee=fee)
+        for some in (texts[1:], texts)
+    )
+    assert RANK[more.verdict] >= RANK[fewer.verdict]
+    assert all(0 <= charge <= 100 - spent for _, charge in more.charges)
+    once = {str(n) for n, (lines, _) in enumerate(rules) if ONCE in lines}
+    assert set(more.once) == (set() if more.verdict == "deny" else once)

@@ -28,6 +28,34 @@ def test_the_manual_shows_real_output():
     assert rules.decide(call(tool, to=to, body="hi"), {}).explanation.person in MANUAL
 
 
+def test_the_manual_shows_real_output_for_payments():
+    rules = Policy.parse(next(snippet for snippet in SNIPPETS if "[budget.daily]" in snippet))
+    tool = ToolFacts("pay", {"invoice": REQUIRED, "iban": REQUIRED, "amount": REQUIRED})
+    request = call(tool, invoice="A-1", iban="XX9", amount=40)._replace(repeated=frozenset({"pay-vendors"}))
+    assert f"```text\n{rules.describe()}\n```" in MANUAL
+    assert f"```text\n{rules.decide(request, {}).explanation.person}\n```" in MANUAL
+
+
+def test_models_releases_and_programs_in_words():
+    chosen = [s for s in SNIPPETS if any(key in s for key in ("[[model]]", "[[release]]", "programs ="))]
+    assert policy(
+        "".join(chosen) + '[budget.b]\nmax = 1.50\nper = "run"\n[answer]\nreader = true'
+    ).describe() == (
+        "Allowed:\n"
+        "- checks: execute, given any data with no class but private; "
+        "`command` must be an argument list that starts with pytest or ruff.\n"
+        "Every other call is denied.\n"
+        "Tool results are untrusted and private, except as follows:\n"
+        "- results of get_note: class phi.\n"
+        "Budget b: at most 1.50 in a run, but no rule counts against it.\n"
+        "Results of deidentify lose class phi and any limit on their readers, and gain class research.\n"
+        "Only these models may be used:\n"
+        "- local, given any data.\n"
+        "- openai/* at llm.example.com, given any data with no class but private.\n"
+        "The answer may hold only data that the person asking may read."
+    )
+
+
 @pytest.mark.parametrize(
     "text",
     [
