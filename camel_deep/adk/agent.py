@@ -249,9 +249,9 @@ class DeepAgent(BaseAgent):
             "on_event": on_event,
             "owner": confirmation.owner(ctx, self.name),
             "tool_context": narrator.tool_context,
+            "principal": principal,
+            **setup.kits._asdict(),
         }
-        given = {"principal": principal, **setup.kits._asdict()}
-        shared |= {name: value for name, value in given.items() if value is not None}
         if isinstance(request, str):
             return await run_task(request, instruction=setup.instruction, **shared)
         return await aresume_run(
