@@ -39,9 +39,10 @@ async def remote_transport(server: Remote, limit: int, report: Report) -> AsyncI
         if response.headers.get("content-encoding", "identity").lower() != "identity":
             raise refuse(McpError("the MCP server compressed its answer, though asked not to"))
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        events = response.is_success and response.headers.get("content-type", "").startswith(
-            "text/event-stream"
-        )
+        # Any other answer is read whole, whatever type it claims.
+        streamed = response.request.method in (("GET",) if server.transport == "sse" else ("GET", "POST"))
+        kind = response.headers.get("content-type", "")
+        events = streamed and response.is_success and kind.startswith("text/event-stream")
         response.stream = _Capped(response.stream, limit, events, refuse)
 
     def client(*_: Any, **__: Any) -> httpx2.AsyncClient:
