@@ -56,7 +56,7 @@ demo-denial: $(VENV)/.installed-core
 	cd build/demo && camel-deep run --plan new-account.plan --policy policy.toml; test $$? -eq 3
 
 test: $(VENV)/.installed-dev
-	"$(BIN)/python" -m pytest -rfEs
+	"$(BIN)/python" -m pytest -rfEs --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: $(VENV)/.installed-dev
 	"$(BIN)/ruff" check .
