@@ -61,9 +61,10 @@ def confirmation(request: ApprovalRequest, call_id: str, state_dir: Path) -> typ
     }
     if call.conditions.origins:
         origins["whether it runs"] = in_words(call.conditions)
-    if reasons := (call.entry.explanation or {}).get("reasons"):
-        # They are in the text only if `[answer]` admits them.
-        origins["why it is asked"] = "; ".join(line for line in reasons if line in request.text)
+    # They are in the text only if `[answer]` admits them.
+    reasons = [line for line in (call.entry.explanation or {}).get("reasons", ()) if line in request.text]
+    if reasons:
+        origins["why it is asked"] = "; ".join(reasons)
     hint = f"{request.text.splitlines()[0]}."
     return types.FunctionCall(
         id=f"camel-ask-{request.run}-{request.id}",

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from camel_deep.labels import CLEAN, Label, Part, Shaped, join, join_all
 from camel_deep.policy import Policy, Request
 from camel_deep.runtime.books import Books, MemoryRows, Standing
-from camel_deep.runtime.sourced import Sourced
 
 
 def has_controls(policy: Policy) -> bool:
@@ -21,6 +20,8 @@ class Controls:
     """The books are in memory until a gate with a journal replaces them."""
 
     def __init__(self, policy: Policy) -> None:
+        from camel_deep.runtime.sourced import Sourced
+
         self._rules = policy.document.rules
         self.sourced = Sourced(policy)
         self.rows = MemoryRows()

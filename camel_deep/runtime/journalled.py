@@ -35,6 +35,14 @@ APPROVAL_SECONDS = 7 * 24 * 3600
 _About = Literal["approval", "outcome"]
 
 
+class _NotTheirs(Refused):
+    """The rules do not admit this approver, so the question stays open."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"nothing was done, and the call still waits: {why}")
+        self.why = why
+
+
 def check_unexpired(run: str, question: entries.Question | None) -> None:
     """Raise `Refused` if it is too late to approve."""
     if question is not None and question.expires is not None and time.time() >= question.expires:
@@ -249,7 +257,7 @@ class JournalGate(Gate):
     def _new_answer(self, entry: Entry, about: _About) -> entries.Answer | Entry:
         """Record an answer if there is one. If not, return the entry to pause at."""
         tape, question = self._tape, self._tape.question
-        waited = not tape.live
+        waited, asked, given = not tape.live, entry, tape.given
         choice: Choice
         refusal = None
         if tape.given is not None:
@@ -278,14 +286,19 @@ class JournalGate(Gate):
             approver=approver,
             refusal=steps.pack_explanation(refusal),
         )
-        self._write_answer(answer, entry, waited)
+        try:
+            self._write_answer(answer, entry, waited)
+        except _NotTheirs as error:
+            if given is not None:
+                raise
+            return asked._replace(decision=with_reasons(asked.decision, *error.why.splitlines()))
         tape.question = None
         return answer
 
     def _check_approver(self, asks: Sequence[str], approver: str, timed: bool = True) -> None:
         waited = time.time() - self._decided_at if timed else 0
         if why := self.people.refusal(self._policy, asks, approver, waited):
-            raise Refused(f"nothing was done, and the call still waits: {why}")
+            raise _NotTheirs(why)
 
     def _write_answer(self, answer: entries.Answer, entry: Entry, waited: bool) -> None:
         if waited and answer.answer in ("approve", "retry"):
@@ -364,9 +377,8 @@ class JournalGate(Gate):
             result.value, value = self._tape.codec.snapshot(value)
         except Exception:
             result.outcome, result.value, result.error = "unrecordable", None, None
-        if result.outcome == "returned" and not tool.labels_itself:
-            release = self._policy.release_of(tool.name)
-            result.released = release and {"removes": sorted(release.removes), "adds": sorted(release.adds)}
+        if result.outcome == "returned" and (release := self._policy.release_of(tool.name)):
+            result.released = {"removes": sorted(release.removes), "adds": sorted(release.adds)}
         result.unlabelled, result.tokens = self._raw, self._tape.tokens()
         self._tape.write(result, f"{tool.name} ran, but its result cannot be recorded")
         return self._outcome(result, value, tool)
