@@ -64,8 +64,7 @@ def mounted_label(
     for mount in mounts:
         total = Claim()
         for source in document.sources:
-            met = [p for p in _included(source) if _may_meet(mount.path, p) and not _within(p, masked)]
-            if not met or source.hosts or any(map(Region.tree(mount.path).lies_within, _excluded(source))):
+            if source.hosts or not _covers_some(source, mount.path, masked):
                 continue
             if _selects(source, "read_file") and _covers_all(source, mount.path, masked):
                 total = total.merged(_claim(source))
@@ -95,9 +94,8 @@ def writable_floors(
                     continue
                 if selects and _covers_all(source, mount.path, kept):
                     total = total.merged(_claim(source))
-                elif any(_may_meet(mount.path, p) and not _within(p, kept) for p in _included(source)):
-                    if not any(map(Region.tree(mount.path).lies_within, _excluded(source))):
-                        total = total.merged(Claim(source.trusted or None, source.public or None))
+                elif _covers_some(source, mount.path, kept):
+                    total = total.merged(Claim(source.trusted or None, source.public or None))
             yield mount, Label.of(total.origin(reader, None, None, mount.path))
 
 
@@ -105,7 +103,7 @@ def _always_restricted(document: Document, tool: str, agent: str, kinds: tuple[s
     return [
         pattern
         for rule in document.rules
-        if rule.kind == "deny" and rule.paths and not (rule.paths.exclude or rule.carrying)
+        if rule.kind == "deny" and rule.paths and not (rule.paths.exclude or rule.carrying or rule.args)
         if restriction(rule, tool, agent) in kinds
         for pattern in rule.paths.include
     ]
@@ -129,6 +127,11 @@ def _may_label_files(source: Source) -> bool:
     if source.fields is not None:
         return source.tools is not None and any(tool in source.tools.include for tool in _FILE_TOOLS)
     return any(_selects(source, tool) for tool in _FILE_TOOLS)
+
+
+def _covers_some(source: Source, path: str, apart: list[str]) -> bool:
+    met = (p for p in _included(source) if _may_meet(path, p) and not _within(p, apart))
+    return any(met) and not any(map(Region.tree(path).lies_within, _excluded(source)))
 
 
 def _covers_all(source: Source, path: str, apart: list[str]) -> bool:

@@ -9,13 +9,16 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from enum import Enum
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from camel_deep.labels import CLEAN, Label
 from camel_deep.paths import fold_path
 from camel_deep.policy.region import below as below
 from camel_deep.policy.region import child as child
 from camel_deep.policy.region import names as names
+
+if TYPE_CHECKING:
+    from camel_deep.tools.files.disk import DiskBackend
 
 MARKER = ".camel-deep-labels"
 TEMPORARY = ".camel-deep-tmp-"
@@ -101,6 +104,10 @@ class Backend(ABC):
         """Return the virtual paths at which a path of the host shows, whether or not it exists."""
         return []
 
+    def disk_holding(self, path: str) -> DiskBackend | None:
+        """Return the backend on disk that has `path`, with all inside it, under that same name."""
+        return None
+
     def keeps_labels(self, path: str) -> bool:
         """Say whether the label stored for `path` outlasts the process."""
         return False
@@ -149,3 +156,12 @@ def parents(path: str) -> Iterator[str]:
     end = 0
     while (end := path.find("/", end + 1)) > 0:
         yield path[:end]
+
+
+def native(path: str) -> str:
+    """Names on disk are UTF-8 whatever the locale, so that a policy means the same under all of them."""
+    return os.fsdecode(path.encode("utf-8", "surrogateescape"))
+
+
+def virtual(path: str) -> str:
+    return os.fsencode(path).decode("utf-8", "surrogateescape")

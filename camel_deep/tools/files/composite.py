@@ -105,6 +105,11 @@ class CompositeBackend(Backend):
     def locate(self, host_path: Path) -> list[str]:
         return [path for prefix in self._mounts for path in self._visible(prefix, host_path)]
 
+    def disk_holding(self, path: str) -> DiskBackend | None:
+        if any(below(path, at) or below(at, path) for at in self._mounts if at != "/"):
+            return None
+        return self._mounts["/"].disk_holding(path)
+
     def keeps_labels(self, path: str) -> bool:
         backend, inner = self._route(path)
         return backend.keeps_labels(inner)

@@ -6,7 +6,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from camel_deep.labels import CLEAN, Label, join
@@ -24,8 +24,11 @@ from camel_deep.tools.files.backend import (
     child,
     failure,
     names,
+    native,
     split,
+    virtual,
 )
+from camel_deep.tools.files.leases import lease
 from camel_deep.tools.files.marker import Marker, read_marker, write_marker
 from camel_deep.tools.files.store import LabelStore, Place, stamp_of
 
@@ -98,7 +101,7 @@ class DiskBackend(Backend):
     def entries(self, path: str) -> list[Entry]:
         if self.kind(path) is Kind.FILE:
             raise failure(errno.ENOTDIR)
-        path = _native(path)
+        path = native(path)
         with self._walk(path) as chain:
             with os.scandir(chain[-1]) as listing:
                 kinds = {
@@ -106,7 +109,7 @@ class DiskBackend(Backend):
                     for e in listing
                 }
             labels = self._store.namings(self._place(path, chain))
-        return [Entry(_virtual(name), kind, labels.get(name, CLEAN)) for name, kind in kinds.items()]
+        return [Entry(virtual(name), kind, labels.get(name, CLEAN)) for name, kind in kinds.items()]
 
     @contextmanager
     def open(self, path: str) -> Iterator[Opened]:
@@ -126,7 +129,7 @@ class DiskBackend(Backend):
 
     def write(self, path: str, data: bytes, *, label: Label, name: Label, overwrite: bool) -> None:
         folder, last = _split_file(path)
-        with self._walk(folder, creating=name) as chain:
+        with self._between_commands(path, join(label, name)), self._walk(folder, creating=name) as chain:
             at = chain[-1]
             old = handles.look(at, last)
             if old is not None:
@@ -140,32 +143,54 @@ class DiskBackend(Backend):
 
     def tighten(self, path: str, label: Label) -> None:
         folder, name = _split_file(path)
-        with self._walk(folder) as chain:
+        with self._between_commands(path, label), self._walk(folder) as chain:
             stamp = stamp_of(handles.require_file(handles.look(chain[-1], name)))
             before = self._store.look_up(self._place(folder, chain), name, stamp)
             self._record(folder, chain, name, stamp, join(before.content, label), CLEAN)
 
     def stored_label(self, path: str) -> Label:
         if self.kind(path) is Kind.FOLDER:
-            with self._walk(_native(path)) as chain:
-                return self._store.inside(self._place(_native(path), chain))
+            with self._walk(native(path)) as chain:
+                return self._store.inside(self._place(native(path), chain))
         with self._near(path) as (folder, chain, name, stamp):
             return self._store.look_up(self._place(folder, chain), name, stamp).content
 
     def expect(self, path: str, label: Label, if_changed: Label) -> None:
-        with self._near(path) as (folder, chain, name, stamp):
+        with (
+            self._between_commands(path, join(label, if_changed)),
+            self._near(path) as (folder, chain, name, stamp),
+        ):
             before = self._store.look_up(self._place(folder, chain), name, stamp)
             if before.content.covers(label) and before.ever.covers(join(label, if_changed)):
                 return
             self._record(folder, chain, name, None, if_changed, CLEAN)
             self._record(folder, chain, name, stamp, join(before.content, label), CLEAN)
 
+    def _between_commands(self, path: str, label: Label) -> AbstractContextManager[None]:
+        """A running command that can see `path` was judged without this label, so it must end first."""
+        if CLEAN.covers(label):
+            return nullcontext()
+        return lease(self.state_dir, "file", [child(str(self.root), native(path)[1:])])
+
+    def stricter_than(self, label: Label) -> tuple[set[str], set[str]]:
+        """Return the names and stamps of all files, anywhere, that may have a label beyond `label`."""
+        return self._store.beyond(label)
+
+    def name_labels(self, folder: str) -> dict[str, Label]:
+        """Return the labels of a folder's names, by their spelling on the host. Fails in another store."""
+        folder = native(folder)
+        with self._walk(folder) as chain:
+            return self._store.namings(self._place(folder, chain))
+
+    def disk_holding(self, path: str) -> DiskBackend | None:
+        return self
+
     @contextmanager
     def _near(self, path: str) -> Iterator[tuple[str, list[int], str, str | None]]:
         """Walk as far towards a file as there are folders. Give its stamp too, if it exists."""
         folder, name = _split_file(path)
         reached = folder
-        while self.kind(_virtual(reached)) is not Kind.FOLDER:
+        while self.kind(virtual(reached)) is not Kind.FOLDER:
             reached = split(reached)[0]
         with self._walk(reached) as chain:
             status = handles.look(chain[-1], name) if reached == folder else None
@@ -184,7 +209,7 @@ class DiskBackend(Backend):
     def locked(self, path: str) -> Iterator[None]:
         with ExitStack() as stack:
             with suppress(FileNotFoundError):
-                handles.lock(stack.enter_context(self._walk(split(_native(path))[0]))[-1])
+                handles.lock(stack.enter_context(self._walk(split(native(path))[0]))[-1])
             yield
 
     def locate(self, host_path: Path) -> list[str]:
@@ -193,7 +218,7 @@ class DiskBackend(Backend):
         for folder in (real, *real.parents):
             with suppress(OSError):
                 if os.path.samestat(folder.stat(), root):
-                    return [_virtual("/" + "/".join(real.relative_to(folder).parts))]
+                    return [virtual("/" + "/".join(real.relative_to(folder).parts))]
         return []
 
     def keeps_labels(self, path: str) -> bool:
@@ -282,15 +307,6 @@ def _real(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
 
 
-def _native(path: str) -> str:
-    """Names on disk are UTF-8 whatever the locale, so that a policy means the same under all of them."""
-    return os.fsdecode(path.encode("utf-8", "surrogateescape"))
-
-
-def _virtual(path: str) -> str:
-    return os.fsencode(path).decode("utf-8", "surrogateescape")
-
-
 def _kind(is_folder: bool, is_file: bool) -> Kind:
     return Kind.FOLDER if is_folder else Kind.FILE if is_file else Kind.OTHER
 
@@ -298,7 +314,7 @@ def _kind(is_folder: bool, is_file: bool) -> Kind:
 def _split_file(path: str) -> tuple[str, str]:
     if path == "/":
         raise failure(errno.EISDIR)
-    return split(_native(path))
+    return split(native(path))
 
 
 def _require_writable(folder: int, name: str) -> None:

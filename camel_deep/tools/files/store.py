@@ -121,6 +121,20 @@ class LabelStore:
             rows = self._db.execute(f"SELECT ever, naming FROM labels WHERE {' OR '.join(clauses)}", values)
             return join_all(_decode(text) for row in rows for text in row)
 
+    def beyond(self, label: Label) -> tuple[set[str], set[str]]:
+        """Return the names and stamps in every row that holds something which `label` does not cover."""
+        with self._using():
+            if self._connect(create=False) is None:
+                return set(), set()
+            texts = self._db.execute("SELECT ever FROM labels UNION SELECT naming FROM labels")
+            stricter = json.dumps([text for (text,) in texts if not label.covers(_decode(text))])
+            if stricter == "[]":
+                return set(), set()
+            among = "IN (SELECT value FROM json_each(?))"
+            query = f"SELECT name, stamp FROM labels WHERE ever {among} OR naming {among}"
+            rows = self._db.execute(query, [stricter, stricter]).fetchall()
+            return {os.fsdecode(name) for name, _ in rows}, {stamp for _, stamp in rows if stamp}
+
     def record(self, place: Place, name: str, stamp: str | None, content: Label, naming: Label) -> None:
         """Durably bind `content` to the file with `stamp`, in the innermost workspace of `place`."""
         workspace, folder = place.within[-1]

@@ -1,0 +1,1 @@
+"""Turns the policy's mounts into what one command sees of a workspace on disk."""

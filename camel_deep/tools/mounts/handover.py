@@ -1,0 +1,188 @@
+"""Readies the workspace for one command, and takes it back afterwards."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from camel_deep.labels import Label
+from camel_deep.policy.sandbox import Mount
+from camel_deep.sandbox.job import Bind, SandboxError, User, is_root
+from camel_deep.tools.files import DiskBackend
+from camel_deep.tools.files.backend import TEMPORARY, below, native, parents, virtual
+from camel_deep.tools.files.leases import lease
+from camel_deep.tools.mounts.restrictions import Restrictions
+from camel_deep.tools.mounts.view import View
+from camel_deep.tools.mounts.walk import MOST_DEPTH, listing, opened, reached
+
+STAND_IN = User(65_417, 65_417)
+"""Who runs a command in place of root. Distributions keep this number free."""
+SET_ASIDE = f"{TEMPORARY}denied-"
+_SET_ID = stat.S_ISUID | stat.S_ISGID
+
+
+def command_user(disk: DiskBackend | None) -> User:
+    """Return who a command runs as: the caller, or for root the workspace's owner, and never root."""
+    if not is_root():
+        return User(os.geteuid(), os.getegid())
+    if disk is None or (owner := disk.root.stat()).st_uid in (0, STAND_IN.uid):
+        return STAND_IN
+    return User(owner.st_uid, owner.st_gid or STAND_IN.gid)
+
+
+class Handover:
+    def __init__(self, disk: DiskBackend, mounts: tuple[Mount, ...], restrictions: Restrictions) -> None:
+        self.user = command_user(disk)
+        self.binds: tuple[Bind, ...] = ()
+        self.set_aside: list[str] = []
+        """The restricted paths that the command made."""
+        self._disk, self._mounts, self._restrictions = disk, mounts, restrictions
+        self._root = str(disk.root)
+        self._lends = self.user == STAND_IN
+        self._lent_read_only = False
+
+    @contextmanager
+    def held(self, known: Label, check_cancelled: Callable[[], None]) -> Iterator[Label]:
+        """Give what stored labels add to `known`. No run can add one until the block ends."""
+        changes = self._lends or any(mount.writable for mount in self._mounts)
+        held = [self._root + native(mount.path).rstrip("/") for mount in self._mounts]
+        with ExitStack() as stack:
+            paths = [self._root] if self._lends else held
+            stack.enter_context(
+                lease(self._disk.state_dir, "changing" if changes else "reading", paths, check_cancelled)
+            )
+            self._make_places(stack)
+            lend = self._lend if self._lends else None
+            self._view = View(self._disk, self._mounts, self._restrictions, known, lend)
+            stack.callback(self._take_back)
+            self._lend_way_in(stack)
+            self._view.scan()
+            self.binds = self._view.binds()
+            yield self._view.label
+
+    def _is_writable(self, path: str) -> bool:
+        around = [mount for mount in self._mounts if below(path, mount.path)]
+        return bool(around) and around[-1].writable
+
+    def _make_places(self, stack: ExitStack) -> None:
+        if any(map(self._is_writable, self._restrictions.links())):
+            raise SandboxError(
+                "the policy or the state directory is reached through a symbolic link in an rw mount, "
+                "which a command could redirect\nhelp: name it by its real path"
+            )
+        fixed = self._restrictions.fixed()
+        for path in sorted({*(mount.path for mount in self._mounts), *fixed}):
+            if any(path != other and below(path, other) for other in fixed):
+                continue
+            try:
+                self._make_place(path, stack)
+            except OSError as error:
+                raise SandboxError(
+                    f"{path} cannot be mounted or kept from the command: {error.strerror}\n"
+                    "help: it must be reached through plain folders, with no symbolic link"
+                ) from None
+
+    def _make_place(self, path: str, stack: ExitStack) -> None:
+        """A path that does not exist cannot be masked, so an empty folder stands there for the time."""
+        mount = next((mount for mount in self._mounts if mount.path == path), None)
+        is_exposed = path != "/" and self._is_writable(path.rpartition("/")[0] or "/")
+        if mount is None and not is_exposed:
+            return
+        stays = mount is not None and mount.writable and not self._restrictions.of(path)
+        for step in (*filter(self._is_writable, parents(path)), path):
+            with reached(self._root, native(step)) as (folder, name, status):
+                if status is None and not (is_exposed or stays):
+                    raise SandboxError(
+                        f"the mount {path} does not exist\nhelp: create it, or remove the mount"
+                    )
+                if status is None:
+                    os.mkdir(name, 0o777 if stays or step != path else 0o700, dir_fd=folder)
+                    if is_root() and not self._lends:
+                        os.chown(name, *self.user, dir_fd=folder, follow_symlinks=False)
+                    if not stays:
+                        stack.callback(self._remove_if_empty, step)
+                elif stat.S_ISLNK(status.st_mode):
+                    raise OSError(0, "it is a symbolic link, or lies under one")
+                elif step != path and mount is None and not stat.S_ISDIR(status.st_mode):
+                    if not self._restrictions.of(step):
+                        raise OSError(0, "it lies under a file, which a command could replace with a folder")
+                    return
+
+    def _remove_if_empty(self, path: str) -> None:
+        with suppress(OSError), reached(self._root, native(path)) as (folder, name, _):
+            os.rmdir(name, dir_fd=folder)
+
+    def _lend(self, folder: int, name: str, status: os.stat_result, writable: bool) -> None:
+        """Root's files belong to the stand-in user while it needs them. Root itself loses nothing by that."""
+        needed = 0o005 if status.st_mode & stat.S_IXUSR else 0o004
+        if status.st_uid == 0 and (writable or status.st_mode & needed != needed):
+            os.chown(name, STAND_IN.uid, -1, dir_fd=folder, follow_symlinks=False)
+        elif status.st_uid != STAND_IN.uid:
+            return
+        self._lent_read_only |= not writable
+
+    def _lend_way_in(self, stack: ExitStack) -> None:
+        above = {folder for mount in self._mounts for folder in ("/", *parents(mount.path))}
+        for path in sorted(above) if self._lends else ():
+            with reached(self._root, native(path)) as (folder, name, status):
+                if status and status.st_uid in (0, STAND_IN.uid) and not status.st_mode & stat.S_IXOTH:
+                    descriptor = stack.enter_context(opened(folder, name))
+                    stack.callback(os.chown, descriptor, 0, -1)
+                    os.chown(descriptor, STAND_IN.uid, -1)
+
+    def _take_back(self) -> None:
+        self._bound = {bind.path: bind.mode for bind in self.binds}
+        self._lent_read_only |= self._lends and not self.binds  # The scan failed part of the way.
+        for path, writable in self._mounts:
+            if writable or self._lent_read_only:
+                with suppress(FileNotFoundError), reached(self._root, native(path)) as (folder, name, status):
+                    if status is not None:
+                        self._tidy(folder, name, native(path), status, False)
+
+    def _tidy(self, folder: int, name: str, path: str, status: os.stat_result, was_open: bool) -> None:
+        """`was_open` says whether the command could make names in `folder`."""
+        bound = self._bound.get(path)
+        if bound == "hidden":
+            return
+        is_open = was_open if bound is None else bound == "rw"
+        is_folder = stat.S_ISDIR(status.st_mode)
+        if self._lends and status.st_uid == STAND_IN.uid:
+            group = 0 if status.st_gid == STAND_IN.gid else -1
+            if status.st_mode & _SET_ID and stat.S_ISREG(status.st_mode):
+                os.chmod(name, status.st_mode & 0o777, dir_fd=folder)  # Before it is root's.
+            os.chown(name, 0, group, dir_fd=folder, follow_symlinks=False)
+        elif is_open and status.st_mode & _SET_ID and stat.S_ISREG(status.st_mode):
+            with suppress(PermissionError):
+                os.chmod(name, status.st_mode & 0o777, dir_fd=folder)
+        is_too_deep = is_folder and path.count("/") > MOST_DEPTH
+        made = was_open and bound is None and (is_too_deep or self._is_restricted(path, status))
+        if is_folder and not is_too_deep and (is_open or self._lent_read_only):
+            start = path.rstrip("/") + "/"
+            with _unlocked(folder, name, status, is_open) as inner:
+                if inner is not None:
+                    for entry, found in listing(inner):
+                        self._tidy(inner, entry, start + entry, found, is_open and not made)
+        if made:
+            os.rename(name, SET_ASIDE + os.urandom(8).hex(), src_dir_fd=folder, dst_dir_fd=folder)
+            self.set_aside.append(virtual(path))
+
+    def _is_restricted(self, path: str, status: os.stat_result) -> bool:
+        if not self._restrictions.of(path if path.isascii() else virtual(path)):
+            return False
+        return self._view.kept_links.get(path) != (status.st_ino, status.st_ctime_ns)
+
+
+@contextmanager
+def _unlocked(folder: int, name: str, status: os.stat_result, was_open: bool) -> Iterator[int | None]:
+    """Open a folder, even if a command took its owner's permissions away to hide what it made there."""
+    with ExitStack() as stack:
+        if was_open and not is_root() and status.st_uid == os.geteuid() and ~status.st_mode & stat.S_IRWXU:
+            os.chmod(name, stat.S_IMODE(status.st_mode) | stat.S_IRWXU, dir_fd=folder)
+            stack.callback(os.chmod, name, stat.S_IMODE(status.st_mode), dir_fd=folder)
+        try:
+            inner = stack.enter_context(opened(folder, name))
+        except (PermissionError, FileNotFoundError):
+            inner = None
+        yield inner
