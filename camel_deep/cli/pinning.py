@@ -138,6 +138,8 @@ def _pin(declared: Declared, yes: bool, report: Report) -> bool:
             else "To let runs start again"
         )
         text += f'\n{lead}, write in [mcp.{declared.name}]:\ndigest = "{digest}"'
+        if declared.from_host and declared.name not in declared.policy.document.servers:
+            text += "\ntoolset = true"
     report.screen.say(word, text, "bold green")
     return True
 
