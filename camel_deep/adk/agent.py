@@ -33,6 +33,7 @@ from camel_deep.runtime.resume import ResumeError, aresume_run
 from camel_deep.runtime.run import OnAsk, Setup
 from camel_deep.runtime.toolkits import KitOptions
 from camel_deep.state import default_state_dir
+from camel_deep.tools.adk_tools import is_mcp_toolset
 from camel_deep.tools.files import Backend, MemoryBackend
 
 if TYPE_CHECKING:
@@ -101,8 +102,8 @@ def create_deep_agent(
     if not isinstance(instruction, str | None):
         raise TypeError("instruction must be a string: session state never reaches the planner")
     tools = tuple(tools or ())
-    # Mistakes are found now. Toolsets may connect to a server, so they wait for a turn.
-    ready = [tool for tool in tools if not isinstance(tool, BaseToolset)]
+    # Mistakes are found now. A toolset that is not pinned may connect to a server, so it waits for a turn.
+    ready = [tool for tool in tools if not isinstance(tool, BaseToolset) or is_mcp_toolset(tool)]
     files, checked = backend or MemoryBackend(), interrupt_on if len(ready) == len(tools) else None
     if state_dir == "":
         raise ValueError("state_dir is empty: name a folder, or leave it out")

@@ -86,7 +86,7 @@ class Report:
         # Last, so that nothing in the answer has the final word.
         self.screen.say(word, result.error or _count(result.calls), style)
         if result.queued:
-            self.screen.block("help: to see what waits for approval: camel-deep queue")
+            self.screen.block("help: to see what waits for approval: camel-deep queue [--state-dir DIR]")
         return code
 
     def stopped(self, message: str, code: Exit) -> Exit:

@@ -49,6 +49,7 @@ class _Job:
     plan: str | None
     inputs: dict[str, str]
     principal: str | None
+    models: Models
 
 
 def run(options: argparse.Namespace, report: Report) -> Exit:
@@ -96,16 +97,15 @@ def _prepare(options: argparse.Namespace, report: Report) -> _Job:
     plan = None if options.plan is None else _read_plan(options.plan)
     workspace = open_workspace(options.workspace, options.state_dir, options.plan)
     task, inputs = _task_and_inputs(options.task, plan, report)
-    planner, quarantine = open_pair(
-        options.model, options.quarantine_model, options.base_url, report.screen.step
-    )
+    models = Models()
+    planner, quarantine = open_pair(options.model, options.quarantine_model, options.base_url, models.report)
     if plan is None:
         check_listed(policy, planner)
         planner.check()
     if plan is None or _mentions(plan, r"(extract|query_ai_assistant)\s*\("):
         check_listed(policy, quarantine)
         quarantine.check()
-    return _Job(policy, workspace, planner, quarantine, task, plan, inputs, options.principal)
+    return _Job(policy, workspace, planner, quarantine, task, plan, inputs, options.principal, models)
 
 
 def _check_options(options: argparse.Namespace) -> None:
@@ -218,7 +218,7 @@ async def _perform(job: _Job, context: dict[str, Any], report: Report, keyboard:
         report.screen.waiting("Running the plan")
     bridge = AsyncBridge()
     try:
-        return await bridge.run(lambda: do(work, setup, bridge, Models()))
+        return await bridge.run(lambda: do(work, setup, bridge, job.models))
     finally:
         await job.planner.aclose()
         await job.quarantine.aclose()

@@ -23,12 +23,17 @@ You do the user's task by writing a short Python program, called a plan. Reply w
 
 - You never see what the tools return, so the plan must do all the work. What it prints is the answer.
 - Do every part of the task, and nothing more. Change nothing unless the task says to.
-- Use the names and paths that the task gives, exactly. Never guess a name, a file extension or a layout.
-- You cannot know a file's wording. Match a line by the task's key word alone, in lower case. Replace only \
-the words that change.
+- Use the names and paths that the task gives, exactly. Never guess a name, a file extension or a layout.\
+{wording}
 - Use only the columns and keys that the task names. If you would need another, print the whole row.
-- Write short, ordinary Python. There is no os, pathlib, pandas or network: use the tools.
-- Use csv only for CSV, and json only for JSON. Split other text with splitlines()."""
+- Write short, ordinary Python. There is no os, pathlib, pandas or network: use the tools.{parsing}"""
+
+# Without files, these lead a small model to search prose for a word that it has guessed.
+_FILE_RULES = {
+    "wording": "\n- You cannot know a file's wording. Match a line by the task's key word alone, in lower "
+    "case. Replace only the words that change.",
+    "parsing": "\n- Use csv only for CSV, and json only for JSON. Split other text with splitlines().",
+}
 
 _EXTRACT_RULE = """
 - Use plain code to count, add, sort and search. Use `extract` to get facts from prose, \
@@ -56,8 +61,10 @@ class Planner:
     ) -> None:
         tools = list(tools)
         names = {name for name, _, _ in tools}
+        has_files = not names.isdisjoint(("read_file", "grep", "edit_file"))
+        rules = _RULES.format_map(_FILE_RULES if has_files else dict.fromkeys(_FILE_RULES, ""))
         sections = [
-            _RULES + (_EXTRACT_RULE if "extract" in names else ""),
+            rules + (_EXTRACT_RULE if "extract" in names else ""),
             f"# Tools\n```python\n{write_stubs(tools)}\n```" if tools else "# Tools\nThere are none.",
             f"# Policy\nA call that the policy does not allow stops the plan.\n{policy_words.strip()}",
         ]

@@ -48,7 +48,9 @@ _OBSERVE = Signature([_parameter("value", Any)], return_annotation=None)
 QUERY_SIGNATURE = Signature([_parameter("query", str), _parameter("output_schema", Any)])
 
 
-def extract_tool(model: Model | None, bridge: Bridge, progress: Callable[[str, Label], None]) -> Tool:
+def extract_tool(
+    model: Model | None, bridge: Bridge, progress: Callable[[str], None], sending: Callable[[Label], None]
+) -> Tool:
     """Make `extract`. Without a model, the caller must keep plans from naming it."""
 
     def run(call: ToolRun) -> Part:
@@ -59,12 +61,13 @@ def extract_tool(model: Model | None, bridge: Bridge, progress: Callable[[str, L
         sent = label_of(call.request)
         label = join(sent, Label.of(Origin("extract", call.line, call.call))).untrusted
         question, data = call.arguments["question"], call.arguments["data"]
+        sending(sent)
         reading = quarantine.extract(
             model,
             question,
             "" if data is question else data,
             call.arguments["schema"],
-            lambda line: progress(line, sent),
+            progress,
         )
         try:
             return Part(bridge.wait(reading), label)

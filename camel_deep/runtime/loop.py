@@ -157,6 +157,7 @@ class Turn:
     def _ask_planner(self) -> str:
         if why := destinations.refusal(self._run.policy, self._planner.model, self._read):
             raise ModelDenied(why.person)
+        self._run.sending(self._read)
         self._run.reporter.tell(Progress("Planning again" if self._history else "Planning"), self._read)
         return self._bridge.wait(self._planner.plan(self._task, self._run.interpreter.names, self._history))
 

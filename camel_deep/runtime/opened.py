@@ -26,7 +26,7 @@ class Models:
 
         if isinstance(spec, Model):
             return spec
-        self.opened.append(open_model(spec, progress=self._report))
+        self.opened.append(open_model(spec, progress=self.report))
         return self.opened[-1]
 
     def open_both(self, planner: ModelSpec | None, quarantine: ModelSpec | None) -> tuple[Model, Model]:
@@ -39,7 +39,8 @@ class Models:
         )
         return first, first if same else self.open(quarantine)
 
-    def _report(self, line: str) -> None:
+    def report(self, line: str) -> None:
+        """Pass a model's line of progress to the run."""
         if self.progress is not None:
             self.progress(line)
 

@@ -115,6 +115,7 @@ class Run:
         self._bridge = bridge
         self.policy = policy = setup.policy
         self._has_planner = completed is not None
+        self._sent = CLEAN
         self._standalone: ContextFactory | None = None
         self.record = MemoryRecord()
         emit = None if setup.on_event is None else self._emit
@@ -177,7 +178,7 @@ class Run:
 
     def _host_functions(self, quarantine: Model | None, has_planner: bool) -> list[HostFunction]:
         policy = self.policy
-        extract = builtins.extract_tool(quarantine, self._bridge, self.progress)
+        extract = builtins.extract_tool(quarantine, self._bridge, self.progress, self.sending)
         tools = [*self.given_tools, extract, builtins.OBSERVE]
         _check_unique([tool.name for tool in tools] + [_QUERY])
         gated = [
@@ -265,9 +266,13 @@ class Run:
         answer = self._setup.on_ask(self.reporter.approval(entry, for_approver=True))
         return self._bridge.wait(answer) if isawaitable(answer) else answer
 
-    def progress(self, line: str, label: Label = CLEAN) -> None:
-        """Report a slow step, from any thread."""
-        self._bridge.post(partial(self.reporter.tell, Progress(line), label))
+    def sending(self, label: Label) -> None:
+        """Note the label of the model request that is about to be made."""
+        self._sent = label
+
+    def progress(self, line: str) -> None:
+        """Report a model's slow step, from any thread. Even "Loading" tells that a request was made."""
+        self._bridge.post(partial(self.reporter.tell, Progress(line), self._sent))
 
     def attempt(self, source: str, conditions: Label = CLEAN) -> Ending:
         """Check and run one plan. Raises `Aborted` if the caller gave up or one of its handlers failed."""

@@ -12,7 +12,7 @@ from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.replay import replay
 from camel_deep.testing import ScriptedModel
 from tests.models.loopback import Loopback, Response
-from tests.models.test_providers import anthropic_reply, gemini_reply, openai_reply
+from tests.models.test_providers import anthropic_reply, failure, gemini_reply, openai_reply
 from tests.runtime.support import OPEN, Office, plan_and_run, policy
 
 ANSWER = '{"answerable": true, "answer": "fine"}'
@@ -186,3 +186,19 @@ def test_a_replay_shows_what_a_stricter_rule_would_keep_from_the_model(tmp_path)
     result = read(ScriptedModel(["fine"]), rules, state_dir=tmp_path)
     stricter = Policy.parse(rules.text.removesuffix('accepts = ["*"]'))
     assert [change.tool for change in replay(recorded(tmp_path, result), stricter).changes] == ["extract"]
+
+
+@pytest.mark.parametrize("principal", ["ann", "bo"])
+def test_a_model_s_progress_does_not_tell_of_a_hidden_request(server, monkeypatch, principal):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    server.responses = [failure(429, retry_after="0"), openai_reply(ANSWER)]
+    events, inputs = [], {"note": Labeled("asthma", readers=["ann"])}
+    run_plan(
+        "if note:\n    extract('How?', 'text')\nNone",
+        policy=policy(OPEN, "[answer]\nreader = true"),
+        quarantine_model="openai/m",
+        inputs=inputs,
+        principal=principal,
+        on_event=events.append,
+    )
+    assert len(server.requests) == 2 and ("is busy" in repr(events)) == (principal == "ann")

@@ -167,3 +167,10 @@ def test_a_draft_or_a_choice_of_plans_is_not_a_plan(reply):
 def test_an_empty_reply_is_not_a_plan(reply):
     with pytest.raises(ModelError, match="empty reply"):
         asyncio.run(Planner(open_model(ScriptedModel([reply])), [], "").plan("Do it."))
+
+
+@pytest.mark.parametrize("tools", [FILE_TOOLS, []])
+def test_only_a_planner_with_files_is_told_to_search_text(tools):
+    model = ScriptedModel(["print(1)"])
+    asyncio.run(Planner(open_model(model), tools, "").plan("Count."))
+    assert ("key word" in model.prompts[0]) == bool(tools)
