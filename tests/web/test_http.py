@@ -5,8 +5,10 @@ import threading
 import time
 
 import pytest
+from google.adk.runners import InMemoryRunner
 
-from camel_deep import arun_plan, resume_run, run_plan
+from camel_deep import arun_plan, create_deep_agent, resume_run, run_plan
+from camel_deep.testing import ScriptedModel
 from camel_deep.tools.web import journey
 from camel_deep.tools.web.exchange import MAX_BODY_BYTES
 from tests.web.support import Authority, allowing, answer, redirect
@@ -220,3 +222,11 @@ def test_a_resumed_run_does_not_send_again(internet, tmp_path):
         state_dir=tmp_path,
     ).value == [200, "x"]
     assert [seen.method for seen in site.seen] == ["POST", "GET"]
+
+
+def test_a_retry_repeats_no_post_even_after_a_new_one(internet):
+    site = internet.site({"/one": "", "/two": ""}, "a.test")
+    one, two = (f'http_request("http://a.test/{path}", "POST")\n' for path in ("one", "two"))
+    agent = create_deep_agent(policy=BOTH, model=ScriptedModel([one + "1 / 0", two + one]))
+    asyncio.run(InMemoryRunner(agent).run_debug("Post both.", quiet=True))
+    assert site.paths() == ["/one", "/two"]

@@ -24,6 +24,8 @@ USER = "browser"
 NOWHERE = "nowhere.invalid"
 """Chromium's own services are pointed at this host, which is never looked up."""
 
+# After a certificate error Chromium asks the second whether it is behind a captive portal.
+_CHROMIUMS_OWN = (NOWHERE, "connectivitycheck.gstatic.com")
 _HEAD_SECONDS = 30
 _MOST_CONNECTIONS = 256
 _MOST_HOSTS = 1000
@@ -162,7 +164,7 @@ class Proxy:
             link.named.append(candidate)
             return self._rules is not None and self._rules.is_named(candidate)
 
-        if url.host == NOWHERE:
+        if url.host in _CHROMIUMS_OWN:
             raise PermissionError
         try:
             if self._rules is None or not self._rules.admits(url):
