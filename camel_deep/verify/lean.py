@@ -57,7 +57,13 @@ def certificate(
     def said(rule: Implication) -> str:
         return f"{' + '.join(map(_inert, rule.when))} gives {_inert(rule.gives)}"
 
-    agents = [(listed(own), f"agent {_inert(agent)}") for agent, own in capabilities.items()]
+    # Only the union counts, and Lean would take minutes to read fifty copies of a long list.
+    agents, shown = [], set[str]()
+    for agent, own in capabilities.items():
+        shared = len(shown.intersection(own))
+        note = f", which also holds {shared} of those above" if shared else ""
+        agents.append((listed(set(own) - shown), f"agent {_inert(agent)}{note}"))
+        shown.update(own)
     rules = [(f".mk {listed(rule.when)} {numbers[rule.gives]}", said(rule)) for rule in implies]
     lines = [
         _HEADER.format(format=_FORMAT, digest=digest, claim=claim),

@@ -1,10 +1,13 @@
 """Lean accepts a true certificate and refuses a false one, in a folder that holds nothing else."""
 
 import re
+import subprocess
+import sys
 from importlib.resources import files
 
 import pytest
 
+from camel_deep import Policy
 from camel_deep.policy.team import Implication
 from camel_deep.verify.lean import certificate
 from tests.proofs.lean import PROOFS, tool
@@ -15,6 +18,23 @@ FINE = Implication(("leak",), "fine")
 CYCLE = [Implication(("a",), "b"), Implication(("b",), "a"), Implication(("a",), "fine")]
 ALONE = {"main": ["calls:task"], "reader": ["reads:pii"]}
 TOGETHER = ALONE | {"fetcher": ["calls:fetch_url"]}
+
+POLICY = """version = 1
+[[allow]]
+tools = ["task", "read_file", "fetch_url"]
+[agent.main]
+tools = ["task"]
+delegates = {delegates}
+[agent.reader]
+tools = ["read_file"]
+[agent.fetcher]
+tools = ["fetch_url"]
+[[implies]]
+when = ["reads:private", "calls:fetch_url"]
+gives = "leak"
+[closure]
+forbid = ["leak"]
+"""
 
 
 def written(capabilities, derivation, implies=(FINE, LEAK, *CYCLE), forbid=("fine",), digest=DIGEST):
@@ -102,6 +122,24 @@ def test_a_digest_cannot_hold_code():
 
 @pytest.mark.parametrize(("forbid", "claim"), [("other", "team_is_safe"), ("step1000", "team_is_unsafe")])
 def test_fifty_agents_and_a_chain_of_a_thousand_implications(tmp_path, forbid, claim):
-    team = {f"agent{a}": [f"calls:t{a * 60 + t}" for t in range(60)] for a in range(50)} | {"main": ["step0"]}
+    team = {f"agent{a}": [f"calls:t{t}" for t in range(a * 60 + 60)] for a in range(50)} | {"main": ["step0"]}
     chain = [Implication((f"step{n}", f"calls:t{n * 3}"), f"step{n + 1}") for n in range(1000)]
     assert proved(tmp_path, written(team, chain, chain[::-1], [forbid])) == claim
+
+
+@pytest.mark.parametrize(
+    ("delegates", "code", "claim"),
+    [(["reader"], 0, "team_is_safe"), (["reader", "fetcher"], 1, "team_is_unsafe")],
+)
+def test_the_documented_commands(tmp_path, delegates, code, claim):
+    page = (PROOFS.parent / "docs/proofs.md").read_text(encoding="utf-8")
+    command = re.search(r"^camel-deep (verify .*)\nlean team.lean$", page, re.MULTILINE)[1]
+    (tmp_path / "policy.toml").write_text(POLICY.format(delegates=delegates))
+    done = subprocess.run(
+        [sys.executable, "-m", "camel_deep", *command.split()], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == code, done.stdout + done.stderr
+    assert Policy.load(tmp_path / "policy.toml").digest in (tmp_path / "team.lean").read_text("utf-8")
+    checked = tool("lean", "team.lean", cwd=tmp_path)
+    assert checked.returncode == 0 and checked.stdout.startswith(f"'{claim}'")
+    assert f"`{checked.stdout.strip()}`" in page

@@ -6,6 +6,9 @@ from random import Random
 from camel_deep import Policy, run_plan
 from camel_deep.labels import Part, join
 from camel_deep.policy import REQUIRED, Request, ToolFacts
+from camel_deep.policy.team import Implication
+from camel_deep.verify import Rejected, Verified, verify
+from camel_deep.verify.closure import closure
 from tests.proofs import cases
 from tests.proofs.lean import ask_model
 
@@ -93,3 +96,37 @@ def test_the_interpreter(built, monkeypatch):
         assert real_run(job, requests) == outcome, cases.source_of(job["plan"])
         seen.update([outcome["status"], *(call["label"]["trust"] for call in outcome["calls"])])
     assert min(seen[kind] for kind in ("done", "denied", *cases.TRUST)) > 30
+
+
+def team_job(rng):
+    names = range(10)
+    rules = [{"needs": rng.sample(names, rng.randint(1, 3)), "gives": rng.choice(names)} for _ in range(14)]
+    agents = [rng.sample(names, rng.randint(1, 2)) for _ in range(3)]
+    return {"job": "closure", "agents": agents, "rules": rules, "forbid": [rng.choice(names)]}
+
+
+def calls(numbers):
+    return cases.spelled("calls:t", numbers)
+
+
+def team_policy(job):
+    text = 'version = 1\n[[allow]]\ntools = ["t*"]\n'
+    text += f"[closure]\nforbid = {calls(job['forbid'])}\n"
+    text += "[agent.main]\ntools = ['task']\ndelegates = ['a0', 'a1', 'a2']\n"
+    for number, tools in enumerate(job["agents"]):
+        text += f"[agent.a{number}]\ntools = {cases.spelled('t', tools)}\n"
+    for rule in job["rules"]:
+        text += f"[[implies]]\nwhen = {calls(rule['needs'])}\ngives = 'calls:t{rule['gives']}'\n"
+    return Policy.parse(text)
+
+
+def test_the_closure(built):
+    jobs = [team_job(Random(seed)) for seed in range(300)]
+    answers = ask_model(built, jobs)
+    for job, answer in zip(jobs, answers, strict=True):
+        implies = [Implication(tuple(calls(r["needs"])), f"calls:t{r['gives']}") for r in job["rules"]]
+        held = [name for agent in job["agents"] for name in calls(agent)]
+        assert closure(held, implies) == set(calls(answer["closure"])), job
+    for job, answer in zip(jobs[:30], answers, strict=False):
+        assert isinstance(verify(team_policy(job)), Verified if answer["safe"] else Rejected), job
+    assert 5 < sum(answer["safe"] for answer in answers[:30]) < 25
