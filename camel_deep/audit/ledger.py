@@ -44,7 +44,7 @@ class Ledger:
         """Keep every other thread and process from deciding on the ledger, and so from changing it."""
         with ExitStack() as stack:
             with explained(self._state_dir, "write"):
-                stack.enter_context(locked(self._state_dir / "locks" / "ledger", wait=True))
+                stack.enter_context(locked(self._state_dir / "locks" / "ledger", wait=True, keep=True))
             yield
 
     def get(self, kind: str, name: str) -> dict[str, Any] | None:

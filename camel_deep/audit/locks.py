@@ -10,8 +10,11 @@ from pathlib import Path
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool) -> Iterator[None]:
-    """Hold the lock named by `path`. Without `wait`, raises BlockingIOError if it is taken."""
+def locked(path: Path, *, wait: bool, keep: bool = False) -> Iterator[None]:
+    """Hold the lock named by `path`. Without `wait`, raises BlockingIOError if it is taken.
+
+    `keep` leaves the file, for a lock that is taken often: making and removing it slows the next sync.
+    """
     path.parent.mkdir(mode=0o700, exist_ok=True)
     descriptor = _acquire(path, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
     owner = os.getpid()
@@ -19,8 +22,9 @@ def locked(path: Path, *, wait: bool) -> Iterator[None]:
         yield
     finally:
         if os.getpid() == owner:
-            with suppress(OSError):
-                path.unlink()
+            if not keep:
+                with suppress(OSError):
+                    path.unlink()
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing would not do it while a forked child lives.
         os.close(descriptor)
 

@@ -10,7 +10,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from camel_deep.audit import entries
-from camel_deep.audit.failures import pack_error, unpack_error
 from camel_deep.audit.values import Packed, Unrecordable
 from camel_deep.labels import CLEAN, Label, Part, Shaped
 from camel_deep.plan.host import HostCall, HostError
@@ -18,13 +17,13 @@ from camel_deep.policy import Decision, Explanation, Request
 from camel_deep.runtime import steps
 from camel_deep.runtime.arguments import Bound
 from camel_deep.runtime.books import Standing
-from camel_deep.runtime.builtins import OBSERVE, ModelFailed, Observed
-from camel_deep.runtime.gate import Gate, Gated, Unrecorded, bad_argument, refused, undecidable, with_reasons
+from camel_deep.runtime.builtins import OBSERVE
+from camel_deep.runtime.gate import Gated, Unrecorded, bad_argument, refused, undecidable, with_reasons
+from camel_deep.runtime.outcomes import OutcomeGate
 from camel_deep.runtime.provenance import label_of
 from camel_deep.runtime.record import Entry, Pending
 from camel_deep.runtime.tape import Choice, Refused, Tape
-from camel_deep.tools.base import CannotWiden, Refusal, Tool, ToolRun
-from camel_deep.tools.stops import ToolChanged
+from camel_deep.tools.base import CannotWiden, Refusal, ToolRun
 
 if TYPE_CHECKING:
     from camel_deep.runtime.report import Reporter
@@ -52,7 +51,7 @@ def check_unexpired(run: str, question: entries.Question | None) -> None:
         )
 
 
-class JournalGate(Gate):
+class JournalGate(OutcomeGate):
     """A tool runs only straight after this process has durably written the entry that permits it."""
 
     def attach(self, tape: Tape, reporter: Reporter) -> None:
@@ -346,71 +345,6 @@ class JournalGate(Gate):
             tape.write(question, not_run(entry.request), durable=True)
             tape.question = question
         return entry._replace(pending=Pending(tape.question.id, about, tape.question.expires))
-
-    # Running
-
-    def _perform(self, gated: Gated, run: ToolRun) -> Part | Shaped:
-        tool = gated.tool
-        if gated.files is not None and (self._skip_tool or isinstance(self._tape.peek(), entries.Result)):
-            gated.files.recall(run)
-        if self._skip_tool:
-            return Part(None, self._policy.label_error(run.request, run.line, run.call))
-        if past := self._tape.take(entries.Result):
-            return self._outcome(past, self._recorded(past, tool, run), tool)
-        self._tape.go_live()
-        result = entries.Result(call=run.call)
-        error = None
-        try:
-            result.outcome, value = "returned", super()._perform(gated, run)
-        except HostError as failure:
-            result.outcome, value, error = "raised", Part(None, failure.label), failure.error
-        except Observed as observed:
-            result.outcome, value = "observed", observed.text
-        except ModelFailed as failed:
-            result.outcome, value = "model_failed", failed.message
-        except ToolChanged as changed:
-            result.outcome, value = "tool_changed", changed.message
-        try:
-            if error is not None:
-                result.error = pack_error(error, self._tape.codec)
-                value = Part(str(unpack_error(result.error, self._tape.codec)), value.label)
-            result.value, value = self._tape.codec.snapshot(value)
-        except Exception:
-            result.outcome, result.value, result.error = "unrecordable", None, None
-        if result.outcome == "returned" and (release := self._policy.release_of(tool.name)):
-            result.released = {"removes": sorted(release.removes), "adds": sorted(release.adds)}
-        result.unlabelled, result.tokens = self._raw, self._tape.tokens()
-        self._tape.write(result, f"{tool.name} ran, but its result cannot be recorded")
-        return self._outcome(result, value, tool)
-
-    def _label(self, request: Request, value: Any, run: ToolRun) -> Part | Shaped:
-        labelled = super()._label(request, value, run)
-        if labelled.value is not value:
-            # Labelling took it apart, and a replay under another policy needs it whole.
-            with suppress(Unrecordable):
-                self._raw = self._tape.codec.pack(value)
-        return labelled
-
-    def _recorded(self, past: entries.Result, tool: Tool, run: ToolRun) -> Any:
-        return past.value and self._tape.codec.unpack(past.value)
-
-    def _outcome(self, result: entries.Result, value: Any, tool: Tool) -> Part | Shaped:
-        """The plan gets what is recorded, the first time too, so that running again cannot differ."""
-        if result.error is not None:
-            raise HostError(unpack_error(result.error, self._tape.codec), value.label)
-        if result.outcome == "observed":
-            raise Observed(value)
-        if result.outcome == "model_failed":
-            raise ModelFailed(value)
-        if result.outcome == "tool_changed":
-            raise ToolChanged(value)
-        if result.outcome == "unrecordable":
-            raise Unrecorded(
-                f"{tool.name} ran, but its result cannot be recorded\n"
-                "help: have it return data that does not hold itself and is not so large or deep"
-            )
-        returned: Part | Shaped = value
-        return returned
 
 
 def not_run(request: Request) -> str:

@@ -7,7 +7,8 @@ import pytest
 
 from camel_deep.audit.report.page import render
 from camel_deep.text import printable
-from tests.browser import REQUIRED, find_chromium, launched
+from tests.browser import find_chromium, launched
+from tests.components import REQUIRED
 from tests.models.loopback import Loopback
 from tests.report.support import hostile_run, hostile_text, long_run, viewed
 
