@@ -28,7 +28,7 @@ def explain(file: str, report: Report) -> Exit:
 
 def init(preset: str, file: str, force: bool, report: Report) -> Exit:
     try:
-        _write_whole(Path(file), preset_text(preset).encode(), replace=force)
+        write_whole(Path(file), preset_text(preset).encode(), replace=force)
     except PolicyError as error:
         raise UsageError(f"{error.problem}\nhelp: {error.help}") from None
     except FileExistsError:
@@ -46,7 +46,7 @@ def init(preset: str, file: str, force: bool, report: Report) -> Exit:
     return Exit.DONE
 
 
-def _write_whole(path: Path, data: bytes, replace: bool) -> None:
+def write_whole(path: Path, data: bytes, replace: bool) -> None:
     """Half a policy can be a valid and wider one, so the file appears whole or not at all."""
     draft = path.parent / f".camel-deep-init-{os.urandom(6).hex()}"
     try:
