@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -34,6 +35,7 @@ _NAMESPACES_HELP = "allow user namespaces for bwrap (on Ubuntu, in an AppArmor p
 _BESIDE_USR = ("/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _FROM_ETC = ("/etc/alternatives", "/etc/ld.so.cache")
 _OPEN_FILES = 1024
+_END_SECONDS = 30
 _ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts"),
     *("--unshare-cgroup-try", "--hostname", "sandbox", "--cap-drop", "ALL"),
@@ -62,12 +64,12 @@ class Bubblewrap:
         with ExitStack() as stack:
             sources = [*self._folders, *([job.root] if job.root and job.binds else [])]
             launcher, staged = stack.enter_context(self._unprivileged(job, sources))
-            rules = stack.enter_context(_memory_file(seccomp.program(platform.machine())))
+            rules = stack.enter_context(_nameless_file(seccomp.program(platform.machine())))
             status, status_end = os.pipe()
             stack.callback(os.close, status)
             options = [*_ISOLATION, "--seccomp", str(rules), "--json-status-fd", str(status_end)]
             options += self._system(job, staged) + _workspace(job, staged)
-            given = stack.enter_context(_memory_file(b"".join(os.fsencode(o) + b"\0" for o in options)))
+            given = stack.enter_context(_nameless_file(b"".join(os.fsencode(o) + b"\0" for o in options)))
             command = [
                 *self._pinned(job.limits),
                 *launcher,
@@ -200,8 +202,8 @@ def _workspace(job: Job, staged: dict[str, str]) -> list[str]:
 
 
 @contextmanager
-def _memory_file(data: bytes) -> Iterator[int]:
-    with open(os.memfd_create("camel-deep"), "w+b") as stream:
+def _nameless_file(data: bytes) -> Iterator[int]:
+    with tempfile.TemporaryFile() as stream:
         stream.write(data)
         stream.seek(0)
         yield stream.fileno()
@@ -229,17 +231,14 @@ class _Tree:
         ended = self._process.poll() is not None
         first = self._first(wait=2)
         self.never_started = ended and b"exit-code" not in self._said
-        if first is None:
-            self._process.kill()
-            return
-        with suppress(ProcessLookupError, FileNotFoundError, PermissionError), ExitStack() as stack:
-            handle = os.pidfd_open(first)
-            stack.callback(os.close, handle)
-            # Once bwrap has ended, its number may go to a stranger, and --die-with-parent is at work.
+        if first is not None:
+            # Once bwrap has ended, the number may go to a stranger, and --die-with-parent is at work.
             if self._process.poll() is None:
-                signal.pidfd_send_signal(handle, signal.SIGKILL)
-            # The kernel reports its end only when the whole namespace is empty.
-            _is_readable(handle, 10)
+                with suppress(ProcessLookupError):
+                    os.kill(first, signal.SIGKILL)
+            deadline = time.monotonic() + _END_SECONDS
+            while _is_alive(first) and time.monotonic() < deadline:
+                time.sleep(0.0005)
         self._process.kill()
 
     def is_over_memory(self) -> bool:
@@ -264,6 +263,15 @@ class _Tree:
             except psutil.Error as error:
                 shares[member] = size if isinstance(error, psutil.AccessDenied) else 0
         return sum(shares.values()) > self._most_bytes
+
+
+def _is_alive(first: int) -> bool:
+    """The first process of a namespace becomes a zombie only once all the others are gone."""
+    try:
+        with open(f"/proc/{first}/stat", "rb") as status:
+            return b"(bwrap) " in (line := status.read()) and b"(bwrap) Z" not in line
+    except OSError:
+        return False
 
 
 def _is_readable(descriptor: int, seconds: float) -> bool:

@@ -13,7 +13,16 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from camel_deep.sandbox.job import ENVIRONMENT, KILLED, WORKSPACE, Capture, Job, Outcome, SandboxError
+from camel_deep.sandbox.job import (
+    ENVIRONMENT,
+    KILLED,
+    SYSTEM_PATH,
+    WORKSPACE,
+    Capture,
+    Job,
+    Outcome,
+    SandboxError,
+)
 from camel_deep.sandbox.process import POLL_SECONDS
 
 if TYPE_CHECKING:
@@ -25,6 +34,7 @@ LABEL = "camel-deep.sandbox"
 _FRAME = struct.Struct(">BxxxI")
 _STREAMS = {1: "stdout", 2: "stderr"}
 _API_SECONDS = 60
+_WRITABLE = ("workspace", "tmp", "dev", "proc")
 
 
 def connect() -> APIClient:
@@ -61,13 +71,13 @@ class Docker:
     """Raises `SandboxError` if there is no daemon, or it lacks the image. Nothing is ever pulled."""
 
     def __init__(self, image: str | None, cleanup: ExitStack) -> None:
-        self._api = cleanup.enter_context(closing(connect()))
+        self._api: Any = cleanup.enter_context(closing(connect()))
         from docker.errors import NotFound
 
         name = image or DEFAULT_IMAGE
         with explained():
             try:
-                self._image = self._api.inspect_image(name)["Id"]
+                found = self._api.inspect_image(name)
             except NotFound:
                 ours = name.startswith("camel-deep-sandbox:")
                 help = (
@@ -79,6 +89,8 @@ class Docker:
         if missing := [key for key in ("MemoryLimit", "PidsLimit", "CpuCfsQuota") if not info.get(key)]:
             help = "enable those cgroup controllers, or use bubblewrap"
             raise SandboxError(f"Docker cannot apply limits here ({', '.join(missing)}): {help}")
+        self._image = found["Id"]
+        self._environment = ENVIRONMENT | {"PATH": _search_path((found.get("Config") or {}).get("Env") or [])}
         self._processors = info["NCPU"]
         self._supervisor = Path(__file__).with_name("supervisor.py").read_text(encoding="utf-8")
 
@@ -142,7 +154,7 @@ class Docker:
             "User": f"{job.user.uid}:{job.user.gid}",
             "Hostname": "sandbox",
             "WorkingDir": WORKSPACE,
-            "Env": [f"{name}={value}" for name, value in ENVIRONMENT.items()],
+            "Env": [f"{name}={value}" for name, value in self._environment.items()],
             "Labels": {LABEL: str(os.getpid())},
             "Healthcheck": {"Test": ["NONE"]},
             **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
@@ -159,12 +171,19 @@ class Docker:
                 "PidsLimit": limits.processes,
                 "NanoCpus": min(limits.cpus, self._processors) * 10**9,
                 "Ulimits": [{"Name": name, "Soft": size, "Hard": size} for name, size in sizes.items()],
-                "Tmpfs": {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={memory // 4}"},
+                "Tmpfs": {"/tmp": f"rw,exec,nosuid,nodev,uid={job.user.uid},size={memory // 4}"},
                 "ShmSize": memory // 4,
                 "Mounts": list(mounts.values()),
                 "LogConfig": {"Type": "none"},
             },
         }
+
+
+def _search_path(variables: list[str]) -> str:
+    """Keep the image's PATH, less the folders in which a command's file could pose as a program."""
+    given = next((each[5:] for each in reversed(variables) if each.startswith("PATH=")), SYSTEM_PATH)
+    folders = [os.path.normpath("/" + each.lstrip("/")) for each in given.split(":") if each.startswith("/")]
+    return ":".join(f for f in folders if f.split("/")[1] not in _WRITABLE) or SYSTEM_PATH
 
 
 def _as_text(path: str) -> str:

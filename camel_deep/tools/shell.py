@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from camel_deep.labels import CLEAN, Label, Labeled, Trust, join, join_all
+from camel_deep.labels import CLEAN, Label, Labeled, Part, Trust, join, join_all
 from camel_deep.paths import canonical_host
 from camel_deep.policy import REQUIRED, Request, ToolFacts
-from camel_deep.policy.match import whole_label
+from camel_deep.policy.match import argument_of, whole_label
 from camel_deep.policy.mounts import mounted_label, mounts_of, restriction, writable_floors
 from camel_deep.policy.sandbox import SHELL_TOOLS, CommandLimits, Mount, Sandbox, argument_list
 from camel_deep.sandbox.choice import backend_name, open_backend
@@ -27,7 +27,6 @@ from camel_deep.tools.mounts.view import View
 
 _MOST_WORD_BYTES = 131_071
 _MOST_COMMAND_BYTES = 1_000_000
-_WRITABLE_PLACES = ("workspace", "tmp", "dev", "proc")
 _RESULT = "Gives .stdout, .stderr and .exit_code, and raises nothing if it fails."
 _TOOLS = (
     ("execute", "command", str | list[str], "Run a shell line, or a list of a program and its arguments"),
@@ -81,13 +80,13 @@ class _Shell:
             raise ValueError(f"a server at heimdall_url cannot see mounts: remove those of {bench.agent}")
         if self._backend == "local":
             self._mounts = (Mount("/", False),)  # For the label alone: on the host nothing is held back.
-        disks = [bench.backend and bench.backend.disk_holding(path) for path, _ in self._mounts]
+        disks = [bench.backend.disk_holding(path) for path, _ in self._mounts] if bench.backend else []
         self._disk = disks[0] if disks and all(disks) else None
         self._runner: Runner | None = None
 
     def widen(self, request: Request, line: int) -> Request:
         """All that is mounted flows into the call."""
-        tool, agent = request.tool.name, self._bench.agent
+        tool, agent, request = request.tool.name, self._bench.agent, self._split(request)
         if self._host is not None:
             conditions = join_all([request.conditions, *self._remote_labels(line)])
             return request._replace(conditions=conditions, hosts=(self._host,))
@@ -101,6 +100,18 @@ class _Shell:
         held = mounted_label(self._document, self._mounts, tool, agent, line)
         request = request._replace(conditions=join(request.conditions, held), paths=paths)
         return request._replace(conditions=join(request.conditions, self._stored(request).computed))
+
+    def _split(self, request: Request) -> Request:
+        """Make a line of plain words the list that `programs` takes, so that it is judged and run as one."""
+        command = request.arguments.get("command")
+        words = argument_list(command.value) if command and isinstance(command.value, str) else None
+        if not (command and words and words[0] in self._programs):
+            return request
+        # A condition on a list sees each element, so one that was written for the line would miss it.
+        rules = (rule for rule in self._document.rules if rule.selects(request.tool, self._bench.agent))
+        if any((argument := argument_of(rule, "command")) and argument.tests_value for rule in rules):
+            return request
+        return request._replace(arguments={"command": Part(list(words), command.label)})
 
     def _stored(self, request: Request) -> Label:
         if self._disk is None:
@@ -127,9 +138,6 @@ class _Shell:
     def check(self, run: ToolRun) -> Refusal | None:
         """Refuse a call that could leave its data under a weaker label."""
         label = whole_label(run.request).untrusted
-        if (words := self._named_program(run)) and not _is_out_of_reach(words[0]):
-            problem = "its program is at a path where a command could have put another"
-            return refusal_for(run, problem, "in programs, give a bare name or a system path", label, "")
         for floor in self._remote_labels(run.line) if self._host else ():
             if not floor.covers(label):
                 problem = "the Heimdall server keeps what it is given, and its results lack this call's label"
@@ -149,12 +157,15 @@ class _Shell:
                 return refusal_for(run, problem, fix, label, mount.path, with_origins=True)
         return None
 
-    def _named_program(self, run: ToolRun) -> tuple[str, ...] | None:
-        words = argument_list(run.arguments.get("command"))
-        return words if words and words[0] in self._programs else None
-
     def run(self, run: ToolRun) -> Labeled:
         """The gate adds the call's label. `Labeled` keeps the result untrusted, whatever a source says."""
+        try:
+            return Labeled(self._run(run))
+        except Exception as error:
+            vars(error)["_untrusted"] = Labeled(None)  # A command may have had a part in it.
+            raise
+
+    def _run(self, run: ToolRun) -> CommandResult:
         job = self._job(run)
         if self._mounts and self._disk is None and self._backend != "local":
             raise SandboxError(
@@ -163,7 +174,7 @@ class _Shell:
             )
         runner = self._runner = self._runner or self._open()
         if self._disk is None or self._backend == "local":
-            return Labeled(_result(runner.run(job), job.limits))
+            return _result(runner.run(job), job.limits)
         known = whole_label(run.request)
         handover = Handover(self._disk, self._mounts, self._restrictions(run.request, self._disk))
         try:
@@ -175,16 +186,12 @@ class _Shell:
                 outcome = runner.run(replace(job, binds=handover.binds))
         except OSError as error:
             raise SandboxError(f"the mounts cannot be used: {error.strerror}") from None
-        return Labeled(_result(outcome, job.limits, handover.set_aside))
+        return _result(outcome, job.limits, handover.set_aside)
 
     def _job(self, run: ToolRun) -> Job:
-        command, code = run.arguments.get("command"), run.arguments.get("code", "")
-        if command is None:
-            argv: tuple[str, ...] = PYTHON
-        else:
-            argv = self._named_program(run) or (
-                (*SHELL, command) if isinstance(command, str) else tuple(command)
-            )
+        given = {name: part.value for name, part in run.request.arguments.items()}
+        command, code = given.get("command", PYTHON), given.get("code", "")
+        argv = (*SHELL, command) if isinstance(command, str) else tuple(command)
         try:
             sizes, source = [len(word.encode("utf-8", "surrogateescape")) for word in argv], code.encode()
         except UnicodeEncodeError:
@@ -226,12 +233,6 @@ def _call_remote(url: str, tool: str, arguments: dict[str, str], job: Job) -> di
     with client:
         reply = client.call(tool, arguments, timeout=job.limits.seconds)
     return {"content": reply.content, "structuredContent": reply.structured, "isError": reply.is_error}
-
-
-def _is_out_of_reach(program: str) -> bool:
-    """A bare name is looked for only in read-only folders."""
-    first, *parts = program.split("/")
-    return not parts or not (first or {"", ".", ".."} & set(parts) or parts[0] in _WRITABLE_PLACES)
 
 
 def _gap(floor: Label, label: Label) -> str:

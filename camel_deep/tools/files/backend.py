@@ -6,7 +6,7 @@ import errno
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
@@ -103,6 +103,10 @@ class Backend(ABC):
     def locate(self, host_path: Path) -> list[str]:
         """Return the virtual paths at which a path of the host shows, whether or not it exists."""
         return []
+
+    def between_commands(self, path: str, label: Label) -> AbstractContextManager[None]:
+        """Keep away the commands that can see `path`, since they were judged without what is written."""
+        return nullcontext()
 
     def disk_holding(self, path: str) -> DiskBackend | None:
         """Return the backend on disk that has `path`, with all inside it, under that same name."""

@@ -105,6 +105,10 @@ class CompositeBackend(Backend):
     def locate(self, host_path: Path) -> list[str]:
         return [path for prefix in self._mounts for path in self._visible(prefix, host_path)]
 
+    def between_commands(self, path: str, label: Label) -> AbstractContextManager[None]:
+        backend, inner = self._route(path)
+        return backend.between_commands(inner, label)
+
     def disk_holding(self, path: str) -> DiskBackend | None:
         if any(below(path, at) or below(at, path) for at in self._mounts if at != "/"):
             return None

@@ -28,7 +28,7 @@ from camel_deep.tools.files.backend import (
     split,
     virtual,
 )
-from camel_deep.tools.files.leases import lease
+from camel_deep.tools.files.leases import LEASES, lease
 from camel_deep.tools.files.marker import Marker, read_marker, write_marker
 from camel_deep.tools.files.store import LabelStore, Place, stamp_of
 
@@ -129,7 +129,7 @@ class DiskBackend(Backend):
 
     def write(self, path: str, data: bytes, *, label: Label, name: Label, overwrite: bool) -> None:
         folder, last = _split_file(path)
-        with self._between_commands(path, join(label, name)), self._walk(folder, creating=name) as chain:
+        with self.between_commands(path, join(label, name)), self._walk(folder, creating=name) as chain:
             at = chain[-1]
             old = handles.look(at, last)
             if old is not None:
@@ -143,7 +143,7 @@ class DiskBackend(Backend):
 
     def tighten(self, path: str, label: Label) -> None:
         folder, name = _split_file(path)
-        with self._between_commands(path, label), self._walk(folder) as chain:
+        with self.between_commands(path, label), self._walk(folder) as chain:
             stamp = stamp_of(handles.require_file(handles.look(chain[-1], name)))
             before = self._store.look_up(self._place(folder, chain), name, stamp)
             self._record(folder, chain, name, stamp, join(before.content, label), CLEAN)
@@ -157,7 +157,7 @@ class DiskBackend(Backend):
 
     def expect(self, path: str, label: Label, if_changed: Label) -> None:
         with (
-            self._between_commands(path, join(label, if_changed)),
+            self.between_commands(path, join(label, if_changed)),
             self._near(path) as (folder, chain, name, stamp),
         ):
             before = self._store.look_up(self._place(folder, chain), name, stamp)
@@ -166,9 +166,8 @@ class DiskBackend(Backend):
             self._record(folder, chain, name, None, if_changed, CLEAN)
             self._record(folder, chain, name, stamp, join(before.content, label), CLEAN)
 
-    def _between_commands(self, path: str, label: Label) -> AbstractContextManager[None]:
-        """A running command that can see `path` was judged without this label, so it must end first."""
-        if CLEAN.covers(label):
+    def between_commands(self, path: str, label: Label) -> AbstractContextManager[None]:
+        if CLEAN.covers(label) and not (self.state_dir / LEASES).exists():
             return nullcontext()
         return lease(self.state_dir, "file", [child(str(self.root), native(path)[1:])])
 

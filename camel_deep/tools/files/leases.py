@@ -1,4 +1,4 @@
-"""Keeps commands and labelled writes on the same paths apart, across all runs that share a state directory.
+"""Keeps commands and writes on the same paths apart, across all runs that share a state directory.
 
 A lease is a file that its holder keeps locked, so it ends with the process.
 """
@@ -17,7 +17,7 @@ from typing import Literal
 from camel_deep.paths import fold_path
 from camel_deep.tools.files.backend import below, failure
 
-FOLDER = "leases"
+LEASES = "leases"
 VERSION = 1
 _WAIT_SECONDS = 900
 _POLL_SECONDS = 0.02
@@ -31,18 +31,24 @@ def lease(
     state_dir: Path, use: Use, paths: list[str], check_cancelled: Callable[[], None] = lambda: None
 ) -> Iterator[None]:
     """Hold host paths, with all inside them, once no lease that clashes does."""
-    folder = state_dir / FOLDER
-    state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.mkdir(mode=0o700, exist_ok=True)
     folded = [fold_path(path) for path in paths]
     deadline = time.monotonic() + _WAIT_SECONDS
     with ExitStack() as held:
-        while not _take(folder, use, folded, held):
+        while not _try(state_dir, use, folded, held):
             if time.monotonic() > deadline:
                 raise failure(errno.EBUSY, "Another run's command is still using these files")
             check_cancelled()
             time.sleep(_POLL_SECONDS)
         yield
+
+
+def _try(state_dir: Path, use: Use, paths: list[str], held: ExitStack) -> bool:
+    try:
+        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (state_dir / LEASES).mkdir(mode=0o700, exist_ok=True)
+        return _take(state_dir / LEASES, use, paths, held)
+    except OSError as error:
+        raise failure(errno.EIO, f"Cannot use {LEASES} in the state directory ({error.strerror})") from None
 
 
 def _take(folder: Path, use: Use, paths: list[str], held: ExitStack) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from camel_deep.labels import CLEAN, Label, Part, join, join_all
@@ -32,6 +33,8 @@ class NamedFiles:
     ) -> None:
         self._policy = policy
         self._backend = MemoryBackend() if backend is None else backend
+        self._held: dict[int, ExitStack] = {}
+        """What keeps commands away from the paths of each call that is running."""
         self._guard = Guard(self._backend, protected)
         self._readers = [*SEE_NAMES, *(tool.name for tool in tools if tool.effect == "read")]
 
@@ -62,13 +65,18 @@ class NamedFiles:
     def before(self, run: ToolRun) -> Request:
         """Store a write's label wherever it would be lost. Return the request that labels the outcome."""
         request = run.request
-        stored = join_all(map(self._stored, request.paths))
-        if request.tool.effect == "write":
+        if request.tool.effect != "write":
+            return _having_read(request, join_all(map(self._stored, request.paths)))
+        with ExitStack() as held:
+            for path in request.paths:
+                held.enter_context(self._backend.between_commands(path, self._written(run, path)))
+            stored = join_all(map(self._stored, request.paths))
             if not whole_label(request).covers(stored):
                 raise failure(errno.EAGAIN, "A file's label changed after the call was checked: call again")
             for path in request.paths:
                 if not self._is_folder(path):
                     self._keep(run, path, changed=False)
+            self._held[run.call] = held.pop_all()
         return _having_read(request, stored)
 
     def recall(self, run: ToolRun) -> None:
@@ -81,10 +89,11 @@ class NamedFiles:
         """Catch up with what changed while the tool ran. `request` is what `before` returned."""
         if request.tool.effect == "read":
             return _having_read(request, join_all(map(self._stored, request.paths)))
-        for path in request.paths:
-            if self._is_folder(path) and not self._all_cover(run, path):
-                for file in self._files_in(path):  # The tool has just made this folder.
-                    self._keep(run, file, changed=True)
+        with self._held.pop(run.call):
+            for path in request.paths:
+                if self._is_folder(path) and not self._all_cover(run, path):
+                    for file in self._files_in(path):  # The tool has just made this folder.
+                        self._keep(run, file, changed=True)
         return request
 
     def _stored(self, path: str) -> Label:

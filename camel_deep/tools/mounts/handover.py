@@ -11,7 +11,7 @@ from camel_deep.labels import Label
 from camel_deep.policy.sandbox import Mount
 from camel_deep.sandbox.job import Bind, SandboxError, User, is_root
 from camel_deep.tools.files import DiskBackend
-from camel_deep.tools.files.backend import TEMPORARY, below, native, parents, virtual
+from camel_deep.tools.files.backend import TEMPORARY, below, child, native, parents, virtual
 from camel_deep.tools.files.leases import lease
 from camel_deep.tools.mounts.restrictions import Restrictions
 from camel_deep.tools.mounts.view import View
@@ -47,7 +47,7 @@ class Handover:
     def held(self, known: Label, check_cancelled: Callable[[], None]) -> Iterator[Label]:
         """Give what stored labels add to `known`. No run can add one until the block ends."""
         changes = self._lends or any(mount.writable for mount in self._mounts)
-        held = [self._root + native(mount.path).rstrip("/") for mount in self._mounts]
+        held = [child(self._root, native(mount.path)[1:]) for mount in self._mounts]
         with ExitStack() as stack:
             paths = [self._root] if self._lends else held
             stack.enter_context(
@@ -163,7 +163,10 @@ class Handover:
             with _unlocked(folder, name, status, is_open) as inner:
                 if inner is not None:
                     for entry, found in listing(inner):
-                        self._tidy(inner, entry, start + entry, found, is_open and not made)
+                        try:
+                            self._tidy(inner, entry, start + entry, found, is_open and not made)
+                        except FileNotFoundError:
+                            continue
         if made:
             os.rename(name, SET_ASIDE + os.urandom(8).hex(), src_dir_fd=folder, dst_dir_fd=folder)
             self.set_aside.append(virtual(path))
