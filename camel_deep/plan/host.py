@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from camel_deep.labels import Label, Part, Shaped
+from camel_deep.labels import CLEAN, Label, Part, Shaped
 from camel_deep.plan.diagnostics import Diagnostic
 
 
@@ -20,6 +20,10 @@ class HostCall(NamedTuple):
     conditions: Label
     """What decided that this call happens. Never less trusted than `chosen`."""
     line: int
+    spread: Label = CLEAN
+    """What decided which arguments there are, and their names."""
+    guarded: bool = False
+    """Whether a `try` could see the call fail."""
 
 
 @dataclass(frozen=True)

@@ -37,10 +37,12 @@ def call_host(site: Site, host: HostFunction, args: Sequence[Value], kwargs: dic
     vm = site.vm
     if host.refusal is not None:
         raise Fatal("NameError", f"{host.name} cannot be used. {host.refusal}")
+    spread = vm.local
     arguments = _arguments(site, host, args, kwargs)
     vm.count_tool_call()
     line: int = site.node.lineno  # type: ignore[attr-defined]
-    call = HostCall(arguments, join(vm.pc, vm.base), line)
+    call = HostCall(arguments, join(vm.pc, vm.base), line, spread, vm.guarded > 0)
+    vm.bank()
     started = monotonic()
     try:
         result = host.call(call)

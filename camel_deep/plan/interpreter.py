@@ -21,7 +21,7 @@ from camel_deep.plan.hostcalls import Crash, as_builtin
 from camel_deep.plan.library import BUILTINS
 from camel_deep.plan.lift import Importer
 from camel_deep.plan.machine import Machine, PlanError
-from camel_deep.plan.meter import Fatal, LimitError
+from camel_deep.plan.meter import Fatal, LimitError, Spent
 from camel_deep.plan.scopes import Variable
 from camel_deep.plan.site import NO_FRAME, Site
 
@@ -47,9 +47,10 @@ class Interpreter:
         exceptions: Iterable[type[Exception]] = (),
         clock: Callable[[], datetime] = _now,
         poll: Callable[[], None] | None = None,
+        spent: Spent | None = None,
     ) -> None:
         """Plans may name `exceptions`. `poll` is called every few steps, and may raise a `Halt`."""
-        self._vm = Machine(limits, {function.name: function for function in functions}, clock)
+        self._vm = Machine(limits, {function.name: function for function in functions}, clock, spent)
         self._vm.poll = poll
         self._exceptions = {kind.__name__: kind for kind in exceptions}
         self._vm.own_classes.update(self._exceptions.values())
@@ -63,6 +64,15 @@ class Interpreter:
     def names(self) -> list[str]:
         """The inputs, and the globals that earlier plans' source assigns, whether or not that ran."""
         return list(self._defined)
+
+    @property
+    def received(self) -> Label:
+        """The label of all that the host has handed to its plans."""
+        return self._vm.received
+
+    def count_tool_call(self) -> None:
+        """Count a further call that a host function makes for a plan. It may raise a limit."""
+        self._vm.count_tool_call()
 
     def bind(self, name: str, value: Part | Shaped) -> None:
         """Set a variable for the plans to come."""

@@ -10,7 +10,7 @@ from camel_deep.labels import CLEAN, Label, join
 from camel_deep.limits import Limits
 from camel_deep.plan.heap import Cell
 from camel_deep.plan.host import HostFunction
-from camel_deep.plan.meter import Meter
+from camel_deep.plan.meter import Meter, Spent
 
 if TYPE_CHECKING:
     from camel_deep.plan.site import Site
@@ -38,8 +38,14 @@ class Machine(Meter):
     3. Inside a `try`, any step might have raised, so nothing is forgotten until the `try` ends.
     """
 
-    def __init__(self, limits: Limits, host: dict[str, HostFunction], clock: Callable[[], datetime]) -> None:
-        super().__init__(limits)
+    def __init__(
+        self,
+        limits: Limits,
+        host: dict[str, HostFunction],
+        clock: Callable[[], datetime],
+        spent: Spent | None = None,
+    ) -> None:
+        super().__init__(limits, spent)
         self.host = host
         self.clock = clock
         self.base = CLEAN

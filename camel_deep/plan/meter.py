@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from time import monotonic
 
 from camel_deep.limits import Limits
@@ -59,22 +60,30 @@ class _StackRoom:
 _STACK_ROOM = _StackRoom()
 
 
+@dataclass(slots=True)
+class Spent:
+    """What a run has used. The interpreters of a team share one, and switch only inside host calls."""
+
+    steps: int = 0
+    seconds: float = 0.0
+    tool_calls: int = 0
+    output_bytes: int = 0
+
+
 class Meter:
     """Hot paths do `fuel -= n` and call `refuel()` below zero, where every limit is checked."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, spent: Spent | None = None) -> None:
         self.limits = limits
+        self.spent = spent or Spent()
         self.memory_bytes = limits.memory_mb << 20
-        self.fuel = self._granted = min(_STEPS_BETWEEN_CHECKS, limits.steps)
+        self.fuel = self._granted = max(0, min(_STEPS_BETWEEN_CHECKS, limits.steps - self.spent.steps))
         self.poll: Callable[[], None] | None = None
         """Called every few steps, so that the host can raise a `Halt`."""
         self.depth = 0
         self.safe_depth = min(_DEPTH_THAT_NEEDS_ROOM, limits.recursion)
         self._has_stack_room = False
-        self._steps = 0
-        self._tool_calls = 0
-        self._output_bytes = 0
-        self._seconds_left = float(limits.seconds)
+        self._banked = 0
         self.deadline = 0.0
         self._allocated = 0
         self._next_measurement = self.memory_bytes // 32
@@ -88,12 +97,18 @@ class Meter:
 
     def start(self) -> None:
         """Start the clock for one plan."""
-        self.deadline = monotonic() + self._seconds_left
+        self.deadline = monotonic() + self.limits.seconds - self.spent.seconds
         self._resident_base = None
+
+    def bank(self) -> None:
+        """Bring `spent` up to date, before the host or another interpreter has a turn."""
+        self.spent.seconds = self.limits.seconds - (self.deadline - monotonic())
+        self.spent.steps += self._granted - self.fuel - self._banked
+        self._banked = self._granted - self.fuel
 
     def stop(self) -> None:
         """Stop the clock, and give back the stack."""
-        self._seconds_left = self.deadline - monotonic()
+        self.bank()
         self.depth = 0
         self.safe_depth = min(_DEPTH_THAT_NEEDS_ROOM, self.limits.recursion)
         if self._has_stack_room:
@@ -102,7 +117,7 @@ class Meter:
 
     def waited(self, seconds: float) -> None:
         """Leave out time that the host spent, and what it allocated meanwhile, such as a model."""
-        self.deadline += seconds
+        self.deadline = monotonic() + self.limits.seconds - self.spent.seconds
         if seconds > _LONG_WAIT_SECONDS and self._resident_base is not None:
             self._resident_base = _resident_bytes() - self._grown
 
@@ -115,9 +130,10 @@ class Meter:
     def refuel(self) -> None:
         """Check the limits, and grant the next few steps."""
         spent = self._granted - self.fuel
-        self._steps += spent
-        self.fuel = self._granted = max(0, min(_STEPS_BETWEEN_CHECKS, self.limits.steps - self._steps))
-        if self._steps > self.limits.steps:
+        self.spent.steps += spent - self._banked
+        self._banked = 0
+        self.fuel = self._granted = max(0, min(_STEPS_BETWEEN_CHECKS, self.limits.steps - self.spent.steps))
+        if self.spent.steps > self.limits.steps:
             raise self.exceeded("steps", "the plan took too many steps")
         self._allocated += spent * _MOST_BYTES_PER_STEP
         if self.poll is not None:
@@ -191,14 +207,14 @@ class Meter:
 
     def count_tool_call(self) -> None:
         """Count one call of a host function."""
-        self._tool_calls += 1
-        if self._tool_calls > self.limits.tool_calls:
+        self.spent.tool_calls += 1
+        if self.spent.tool_calls > self.limits.tool_calls:
             raise self.exceeded("tool_calls", "the plan made too many tool calls")
 
     def count_output(self, size: int) -> None:
         """Count bytes of the answer."""
-        self._output_bytes += size
-        if self._output_bytes > self.limits.output_bytes:
+        self.spent.output_bytes += size
+        if self.spent.output_bytes > self.limits.output_bytes:
             raise self.exceeded("output_bytes", "the answer is too long")
 
 
