@@ -9,12 +9,16 @@ if TYPE_CHECKING:
     from camel_deep.labels import Labeled
     from camel_deep.policy import Policy, PolicyError
     from camel_deep.runtime.api import arun_plan, run_plan
-    from camel_deep.runtime.result import ApprovalRequest, ResumeError, RunResult
+    from camel_deep.runtime.queue import QueuedCall, approve_queued, queued_calls, reject_queued
+    from camel_deep.runtime.result import ApprovalRequest, Approved, ResumeError, RunResult
     from camel_deep.runtime.resume import aresume_run, resume_run
+    from camel_deep.tools.browser.config import BrowserConfig
     from camel_deep.tools.files import CompositeBackend, DiskBackend, MemoryBackend
 
 __all__ = [
     "ApprovalRequest",
+    "Approved",
+    "BrowserConfig",
     "CompositeBackend",
     "DiskBackend",
     "JournalError",
@@ -22,11 +26,15 @@ __all__ = [
     "MemoryBackend",
     "Policy",
     "PolicyError",
+    "QueuedCall",
     "ResumeError",
     "RunResult",
+    "approve_queued",
     "aresume_run",
     "arun_plan",
     "create_deep_agent",
+    "queued_calls",
+    "reject_queued",
     "resume_run",
     "run_plan",
 ]
@@ -34,6 +42,8 @@ __all__ = [
 # Each name loads on first use, so that `camel-deep --help` and `run_plan` pay only for what they need.
 _HOMES = {
     "ApprovalRequest": "runtime.result",
+    "Approved": "runtime.result",
+    "BrowserConfig": "tools.browser.config",
     "CompositeBackend": "tools.files",
     "DiskBackend": "tools.files",
     "JournalError": "audit.errors",
@@ -41,11 +51,15 @@ _HOMES = {
     "MemoryBackend": "tools.files",
     "Policy": "policy",
     "PolicyError": "policy",
+    "QueuedCall": "runtime.queue",
     "ResumeError": "runtime.result",
     "RunResult": "runtime.result",
+    "approve_queued": "runtime.queue",
     "aresume_run": "runtime.resume",
     "arun_plan": "runtime.api",
     "create_deep_agent": "adk",
+    "queued_calls": "runtime.queue",
+    "reject_queued": "runtime.queue",
     "resume_run": "runtime.resume",
     "run_plan": "runtime.api",
 }
