@@ -69,6 +69,8 @@ class Tool:
     widen: Callable[[Request, int], Request] | None = None
     """Adds what a call on a plan line touches beyond its arguments, such as mounts or an open page,
     before the policy sees it. It has no effect."""
+    on_repeat: Callable[[Request, Any], None] | None = None
+    """Is told of a write that a retry does not make again, and of the value that the plan gets instead."""
 
 
 class Workbench(NamedTuple):
