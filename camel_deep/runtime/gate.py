@@ -102,6 +102,8 @@ class Gate:
             if completed is not None and not (bound.misfit or bound.unusable):
                 earlier, compared = completed.take(bound.request)
                 if earlier is not None:
+                    if gated.tool.on_repeat is not None:
+                        gated.tool.on_repeat(bound.request, earlier.value)
                     return earlier
                 if compared is not CLEAN:
                     call = call._replace(conditions=join(call.conditions, compared))

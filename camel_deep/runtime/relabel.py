@@ -87,7 +87,7 @@ class Relabeller:
         if self._kept:
             notes.append(
                 f"the results of {_numbers(self._kept)} keep their recorded labels, which depend on the "
-                "workspace; decisions that use them may differ from those listed"
+                "workspace or on what a tool reached; decisions that use them may differ from those listed"
             )
         listings = [c.entry.call for c in calls if c.result and c.entry.tool in _LISTINGS]
         if listings and old.rules != new.rules and set(_LISTINGS) <= self._file_tools.keys():

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn
 
 from camel_deep.audit import entries
-from camel_deep.labels import Label, Part, Shaped
+from camel_deep.audit.values import unpack_label
+from camel_deep.labels import Label, Part, Shaped, join
 from camel_deep.models import Model, Usage
 from camel_deep.models.provider import Endpoint
 from camel_deep.plan.host import HostCall
@@ -194,7 +195,26 @@ class _ReplayGate(JournalGate):
         return self._bound
 
     def _prepare(self, gated: Gated, call: HostCall, bound: Bound) -> ToolRun:
-        return (Gate if self.relabeller else JournalGate)._prepare(self, gated, call, bound)
+        if self.relabeller is None:
+            return super()._prepare(gated, call, bound)
+        run, past = Gate._prepare(self, gated, call, bound), self._tape.peek()
+        if not gated.tool.labels_itself or gated.facts.paths or not isinstance(past, entries.Bound):
+            return run
+        # What the call touched beyond its arguments, such as mounts or an open page, is only in the record.
+        request = run.request._replace(paths=tuple(past.paths), hosts=tuple(past.hosts))
+        assert past.arguments is not None
+        then = request._replace(
+            arguments=self._tape.codec.unpack(past.arguments), conditions=unpack_label(past.conditions)
+        )
+        if steps.labels_digest(then) != past.labels:
+            arguments = {
+                name: Part(value, join(label, request.arguments.get(name, Part(None, label)).label))
+                for name, (value, label) in then.arguments.items()
+            }
+            request = request._replace(
+                arguments=arguments, conditions=join(request.conditions, then.conditions)
+            )
+        return replace(run, request=request)
 
     def _stand(self, call: HostCall, request: Request) -> Standing:
         """The ledger is as recorded. What only the candidate has is counted from this run's own calls."""

@@ -1,9 +1,14 @@
 """A replay under another policy lists exactly the decisions that would change, or says what it left out."""
 
+from inspect import Signature
+
 import pytest
 
-from camel_deep import Labeled, MemoryBackend, ResumeError
+from camel_deep import Labeled, MemoryBackend, ResumeError, run_plan
+from camel_deep.labels import CLEAN, Label, Origin, Part
+from camel_deep.policy import ToolFacts
 from camel_deep.runtime.replay import replay
+from camel_deep.tools.base import Tool
 from tests.resume.support import Host, history
 from tests.runtime.support import ANY_DATA, OPEN, allow, policy, trusted
 
@@ -77,3 +82,24 @@ def test_a_plan_that_does_not_repeat_the_record_is_reported(host, source):
 def test_a_paused_run_replays_as_far_as_it_went(host):
     paused = host.run("print(1)\npay(5)")
     assert replay(history(host.state, paused.run)).result.pending.id == paused.pending.id
+
+
+def test_a_call_keeps_the_host_and_label_that_its_tool_added(state, monkeypatch):
+    page = Label.of(Origin("page", classes=frozenset({"private"}))).selected
+    click = Tool(  # A stand-in for a browser's tool.
+        "click",
+        "",
+        Signature(),
+        ToolFacts("click"),
+        lambda _: Part(None, CLEAN),
+        labels_itself=True,
+        widen=lambda request, _: request._replace(hosts=("a.example",), conditions=page),
+    )
+    monkeypatch.setattr("camel_deep.runtime.run.built_in_tools", lambda *_: [click])
+
+    def rules(host="a.example", accepts='"private"', trust="any"):
+        return policy(allow("click", f'hosts = ["{host}"]', f'trust = "{trust}"', f"accepts = [{accepts}]"))
+
+    recorded = history(state, run_plan("click()", policy=rules(), state_dir=state).run)
+    others = (rules(trust="chosen"), rules(host="b.example"), rules(accepts=""))
+    assert [len(replay(recorded, other).changes) for other in others] == [0, 1, 1]
