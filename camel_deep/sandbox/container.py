@@ -71,7 +71,8 @@ class Docker:
     """Raises `SandboxError` if there is no daemon, or it lacks the image. Nothing is ever pulled."""
 
     def __init__(self, image: str | None, cleanup: ExitStack) -> None:
-        self._api: Any = cleanup.enter_context(closing(connect()))
+        self._api: Any  # The SDK's stubs leave out much of the low-level client.
+        self._api = cleanup.enter_context(closing(connect()))
         from docker.errors import NotFound
 
         name = image or DEFAULT_IMAGE

@@ -5,6 +5,7 @@ import os
 import socket
 import threading
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
@@ -166,6 +167,12 @@ def test_root_runs_a_command_as_the_owner_of_the_workspace(bubblewrap):
         os.chown(path, owner, -1)
     assert bubblewrap.execute("id -u; touch src/new", ALLOW, RW).stdout == f"{owner}\n"
     assert (bubblewrap.root / "src/new").stat().st_uid == owner
+
+
+def test_heimdall_runs_in_docker_when_an_image_is_named(docker):
+    docker.file("src/stand_in.py", Path(__file__).with_name("heimdall_stand_in.py").read_text())
+    keys = {"backend": "heimdall", "heimdall_command": ["python3", "src/stand_in.py"]}
+    assert docker.execute("ls /.dockerenv", ALLOW, {"/src": "ro"}, **keys).stdout == "/.dockerenv\n"
 
 
 def test_a_heimdall_that_does_not_start_says_how_to_get_it(bubblewrap):
