@@ -42,7 +42,11 @@ _ISOLATION = (
     *("--die-with-parent", "--new-session", "--clearenv"),
 )
 # Only paths reach this script, as its arguments. What follows `--` is run as it is.
-_STAGE = 'while [ "$1" != -- ]; do mount -n --rbind "$1" "$2" || exit; shift 2; done; shift; exec "$@"'
+_STAGE = """
+mount -n -t tmpfs -o mode=755 stage /sys || exit
+while [ "$1" != -- ]; do mount -n --rbind -o X-mount.mkdir "$1" "$2" || exit; shift 2; done
+shift; exec "$@"
+"""
 
 
 class Bubblewrap:
@@ -63,7 +67,7 @@ class Bubblewrap:
         self._check_folders(job)
         with ExitStack() as stack:
             sources = [*self._folders, *([job.root] if job.root and job.binds else [])]
-            launcher, staged = stack.enter_context(self._unprivileged(job, sources))
+            launcher, staged = self._unprivileged(job, sources)
             rules = stack.enter_context(_nameless_file(seccomp.program(platform.machine())))
             status, status_end = os.pipe()
             stack.callback(os.close, status)
@@ -111,28 +115,23 @@ class Bubblewrap:
                     "move it out, or list it in mounts instead"
                 )
 
-    @contextmanager
-    def _unprivileged(self, job: Job, sources: list[str]) -> Iterator[tuple[list[str], dict[str, str]]]:
-        """Give the words that start bwrap as the job's user, and the place where it finds each source.
+    def _unprivileged(self, job: Job, sources: list[str]) -> tuple[list[str], dict[str, str]]:
+        """Return the words that start bwrap as the job's user, and the place where it finds each source.
 
         The kernel holds root to no limit on processes, even inside a user namespace. Another user may
-        have no way to the sources, so root first binds them to a folder in a mount namespace of its own.
+        have no way to the sources, so root first binds them in a mount namespace of its own, over /sys,
+        which holds none of them.
         """
         if not is_root():
-            yield [], {source: source for source in sources}
-            return
+            return [], {source: source for source in sources}
         launcher = [self._programs["setpriv"], f"--reuid={job.user.uid}", f"--regid={job.user.gid}"]
         launcher += ["--clear-groups", "--"]
-        staged = {}
-        with ExitStack() as stack:
-            for source in sources:
-                staged[source] = tempfile.mkdtemp(prefix="camel-deep-stage-", dir="/tmp")
-                stack.callback(os.rmdir, staged[source])
-            if staged:
-                pairs = [path for pair in staged.items() for path in pair]
-                stage = [self._programs["unshare"], "--mount", "/bin/sh", "-c", _STAGE, "stage", *pairs]
-                launcher = [*stage, "--", *launcher]
-            yield launcher, staged
+        staged = {source: f"/sys/{number}" for number, source in enumerate(sources)}
+        if not staged:
+            return launcher, staged
+        pairs = [path for pair in staged.items() for path in pair]
+        stage = [self._programs["unshare"], "--mount", "--propagation", "private", "/bin/sh", "-c", _STAGE]
+        return [*stage, "stage", *pairs, "--", *launcher], staged
 
     def _system(self, job: Job, staged: dict[str, str]) -> list[str]:
         options = ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
