@@ -36,6 +36,11 @@ def signature_path(policy: Path) -> Path:
     return Path(f"{policy}.sig")
 
 
+def skill_pins_path(policy: Path) -> Path:
+    """Return where the digests of the reviewed skills are kept."""
+    return Path(f"{policy}.skills")
+
+
 class Policy:
     """What an agent may do, and with which data. It never changes, so runs and threads can share it.
 
@@ -54,6 +59,7 @@ class Policy:
         self.files: tuple[Path, ...] = () if path is None else (path, signature_path(path))
         """What no tool may change: the file, its signature, its pins and the keys that were trusted."""
         self.files += pins_files(document.servers, path)
+        self.files += () if path is None else (skill_pins_path(path),)
         self.signed = False
         """Whether a trusted key's signature was checked."""
         self._file = file

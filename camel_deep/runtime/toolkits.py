@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from camel_deep.policy.builtin import TODO_TOOLS
+from camel_deep.policy.patterns import Names
 from camel_deep.policy.schema import Document
 from camel_deep.tools.base import Tool, Workbench
 
@@ -23,8 +25,8 @@ class KitOptions(NamedTuple):
 def built_in_tools(bench: Workbench, options: KitOptions, taken: Collection[str]) -> list[Tool]:
     """A host tool keeps its name, so a later release can add a built-in one without breaking a program."""
     document = bench.policy.document
-    tools: list[Tool] = []
-    if document.sandbox is not None or options.execution is not None or _names(document, _SHELL):
+    tools = _file_kits(bench)
+    if has_shell(document, options.execution, _SHELL):
         from camel_deep.tools.shell import shell_tools
 
         tools += shell_tools(bench, options.execution)
@@ -42,6 +44,38 @@ def built_in_tools(bench: Workbench, options: KitOptions, taken: Collection[str]
 
         tools += mcp_tools(bench)
     return tools
+
+
+def _file_kits(bench: Workbench) -> list[Tool]:
+    document, backend = bench.policy.document, bench.backend
+    lines = backend is not None and spelt_out(document, ("edit_lines",), "lines")
+    # A recorded run may go on in another process, where a list that was kept in memory would be empty.
+    todos = (backend is not None or bench.state_dir is None) and spelt_out(document, TODO_TOOLS, "todo")
+    if not (lines or todos):
+        return []
+    from camel_deep.tools.files import MemoryBackend
+    from camel_deep.tools.files.guard import Guard
+    from camel_deep.tools.files.lines import EDIT_LINES
+    from camel_deep.tools.files.rewriting import make_tool
+    from camel_deep.tools.todos import TODOS
+
+    backend = backend or MemoryBackend()
+    guard = Guard(backend, bench.protected)
+    return [make_tool(spec, backend, guard) for spec in [EDIT_LINES] * lines + [*TODOS] * todos]
+
+
+def has_shell(document: Document, execution: Any, tools: tuple[str, ...]) -> bool:
+    """Say whether the policy or the caller asks for these tools, which run in the sandbox."""
+    return document.sandbox is not None or execution is not None or _names(document, tools)
+
+
+def spelt_out(document: Document, tools: tuple[str, ...], word: str) -> bool:
+    """Say whether a rule grants one of the tools by a pattern with `word`. "read_*" means no todo list."""
+    return any(
+        any(map(Names(tuple(p for p in rule.tools.include if word in p), rule.tools.exclude).has, tools))
+        for rule in document.rules
+        if rule.grants and rule.tools
+    )
 
 
 def _names(document: Document, tools: tuple[str, ...]) -> bool:

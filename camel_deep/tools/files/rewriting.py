@@ -89,7 +89,9 @@ class _Worker(NamedTuple):
         if rule := inherited(run.policy.document, run.request, stand_ins):
             name = run.request.tool.name
             problem = f"rule {quoted(rule.name)} restricts the file tools on {{}}, and so this tool too"
-            fix = "narrow that rule" if rule.kind == "deny" else f"to be asked, add {name} to that rule's tools"
+            fix = (
+                "narrow that rule" if rule.kind == "deny" else f"to be asked, add {name} to that rule's tools"
+            )
             return refusal_for(run, problem, fix, whole_label(run.request), path)
         if refusal := self.guard.check_protected(run, path, deciding, writes=writes):
             return refusal
