@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from camel_deep.runtime.resume import aresume_run, resume_run
     from camel_deep.tools.browser.config import BrowserConfig
     from camel_deep.tools.files import CompositeBackend, DiskBackend, MemoryBackend
+    from camel_deep.tools.skills import SkillsConfig
 
 __all__ = [
     "ApprovalRequest",
@@ -29,6 +30,7 @@ __all__ = [
     "QueuedCall",
     "ResumeError",
     "RunResult",
+    "SkillsConfig",
     "approve_queued",
     "aresume_run",
     "arun_plan",
@@ -54,6 +56,7 @@ _HOMES = {
     "QueuedCall": "runtime.queue",
     "ResumeError": "runtime.result",
     "RunResult": "runtime.result",
+    "SkillsConfig": "tools.skills",
     "approve_queued": "runtime.queue",
     "aresume_run": "runtime.resume",
     "arun_plan": "runtime.api",
