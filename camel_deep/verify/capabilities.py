@@ -40,6 +40,8 @@ def encodings(policy: Policy, tools: Tools, agents: Iterable[str]) -> Iterator[E
     """Yield each tool of each agent that some rule grants. An agent outside `tools` may have any."""
     document, agents = policy.document, list(agents)
     shapes = {agent: list(map(loaded_shape, tools[agent])) for agent in agents if agent in tools}
+    for facts in (facts for loaded in tools.values() for facts in loaded):
+        policy.describe_tool(facts)  # Raises if a note names an argument that the tool lacks.
     possible: dict[str, list[Shape]] = {}
     for shape in every_shape([document]) if len(shapes) < len(agents) else ():
         possible.setdefault(shape.name, []).append(shape)
@@ -63,27 +65,26 @@ def derive(
     """Return each agent's capabilities, or those among `only`. One that cannot be ruled out is held."""
     document = policy.document
     mentioned = filter(None, map(derived, document.team.mentioned()))
-    classes = sorted(
-        document.classes | {parts.data for parts in mentioned if parts.kind == "passes" and parts.data}
-    )
+    passed = {parts.data for parts in mentioned if parts.kind == "passes" and parts.data}
+    classes = Index(sorted(document.classes | passed))
     found: dict[str, Ways] = {agent: {} for agent in agents}
     for encoding in encodings(policy, tools, found):
         ways = found[encoding.calls.agent]
-        live = [rule for rule in encoding.grants if prover.may_hold(encoding.runs_under(rule))]
         sides = [encoding, encoding.of_entries()] if encoding.facts.lists else [encoding]
-        for side in sides if live else ():
-            for names, goal in _goals(side, classes):
-                wanted = [name for name in names if only is None or name in only]
-                for rule in live if wanted else ():
-                    if prover.may_hold(both(goal, side.runs_under(rule))):
+        for rule in (rule for rule in encoding.grants if prover.may_hold(encoding.runs_under(rule))):
+            for side in sides:
+                runs = side.runs_under(rule)
+                for names, goal in _goals(side, rule, classes):
+                    wanted = [name for name in names if only is None or name in only]
+                    if wanted and prover.may_hold(both(goal, runs)):
                         for name in wanted:
                             ways.setdefault(name, []).append(Way(side, rule))
     return found
 
 
-def _goals(encoding: Encoding, classes: Sequence[str]) -> Iterator[tuple[list[str], Formula]]:
+def _goals(encoding: Encoding, rule: Rule, classes: Index) -> Iterator[tuple[list[str], Formula]]:
     """Yield capabilities with what a call must be like to show them. Those in one list go together."""
-    yield from (([capability], goal) for capability, goal in reads(encoding).items())
+    yield from (([capability], goal) for capability, goal in reads(encoding, rule).items())
     if encoding.entry:
         return
     shape = encoding.calls.shape
@@ -94,15 +95,14 @@ def _goals(encoding: Encoding, classes: Sequence[str]) -> Iterator[tuple[list[st
         True,
     )
     yield [f"steered:{tool}"], encoding.calls.steered
-    selectors = {rule.carrying for rule in encoding.denies if rule.carrying}
-    for rule in encoding.grants:
-        selectors.update(
-            [rule.flow.accepts, *(argument.flow.accepts for argument in (rule.args or {}).values())]
-        )
+    flows = (rule.flow, *(argument.flow for argument in (rule.args or {}).values()))
+    selectors = {flow.accepts for flow in flows} | {
+        deny.carrying for deny in encoding.denies if deny.carrying
+    }
+    selected = [encoding.mounted.classes, *(set(classes.selected(selector)) for selector in selectors)]
     alike: dict[tuple[bool, ...], list[str]] = {}
-    for name in classes:
-        kind = (name in encoding.mounted.classes, *(selector.has(name) for selector in selectors))
-        alike.setdefault(kind, []).append(name)
+    for name in classes.selected(None):
+        alike.setdefault(tuple(name in each for each in selected), []).append(name)
     for names in alike.values():
         yield [f"passes:{name}:{tool}" for name in names], encoding.carries(values.exactly(names[0]))
 
@@ -110,10 +110,10 @@ def _goals(encoding: Encoding, classes: Sequence[str]) -> Iterator[tuple[list[st
 def witness(policy: Policy, capability: str, ways: Iterable[Way], prover: Prover) -> Witness | None:
     """Return a call that shows a capability and that the real evaluator permits, if one is found."""
     parts = derived(capability)
-    classes = [parts.data] if parts and parts.kind == "passes" and parts.data else []
+    classes = Index([parts.data] if parts and parts.kind == "passes" and parts.data else [])
     for encoding, rule in sorted(ways, key=lambda way: (way.encoding.calls.shape.stands_in, way.rule.kind)):
         calls = encoding.calls
-        goal = next(goal for names, goal in _goals(encoding, classes) if capability in names)
+        goal = next(goal for names, goal in _goals(encoding, rule, classes) if capability in names)
         model = prover.example(both(goal, encoding.runs_under(rule)), calls.wishes())
         if isinstance(model, Model):
             request = calls.request(model, policy.document)

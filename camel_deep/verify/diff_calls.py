@@ -21,6 +21,7 @@ from camel_deep.verify.formula import Formula, all_of, any_of, both, either, no
 from camel_deep.verify.meters import Meters, Pair
 from camel_deep.verify.prover import Bag, Flag, Model, Prover
 from camel_deep.verify.shapes import Index, Shape, every_agent, rules_by_tool
+from camel_deep.verify.slots import judged
 from camel_deep.verify.solver import Missing
 from camel_deep.verify.witness import Witness, permitted
 
@@ -158,13 +159,23 @@ class _Comparison:
 
     def _finding(self, formula: Formula, used_up: bool) -> Finding:
         after, rule = self._pair.new, self._rule
-        model = self._prover.example(formula, after.calls.wishes())
+        model = self._prover.example(formula, self._wishes())
         if not isinstance(model, Missing):
             for call in self._calls(model):
                 if words := self._gain(call, model, used_up):
                     return Finding("wider", "call", words, line=rule.line, rule=rule.name, call=call)
         doubt = f"rule {quoted(rule.name)} lets a new call to {after.facts.name} run"
         return undecided("call", doubt, rule.line)
+
+    def _wishes(self) -> Iterator[Formula]:
+        """A sum that is too large says more than one that is no number."""
+        before = self._pair.old
+        yield from before.calls.wishes()
+        for rule in (*before.grants, *before.denies):
+            for name, slot in before.calls.slots.items():
+                if argument := argument_of(rule, name):
+                    yield slot.every(judged(argument))
+        yield both(_NAMED, _SOMEONE_ELSE)
 
     def _calls(self, model: Model) -> Iterator[Witness]:
         after = self._pair.new

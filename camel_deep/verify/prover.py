@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from camel_deep.verify.formula import Formula, Literals, Node, all_of, any_of, both, no
 from camel_deep.verify.search import Domain, Found, find_value
-from camel_deep.verify.solver import Missing, Solver
+from camel_deep.verify.solver import Clashes, Missing, Solver
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(NamedTuple):
     """A free Boolean: `what` is true of `subject`."""
 
     what: str
     subject: str = ""
 
 
-@dataclass(frozen=True)
-class Bag:
+class Bag(NamedTuple):
     """Any number of values, or with `one` exactly one."""
 
     name: str
@@ -46,8 +46,7 @@ class Bag:
         return self.one or Flag("single", self.name)
 
 
-@dataclass(frozen=True)
-class _Some:
+class _Some(NamedTuple):
     bag: Bag
     test: Formula
 
@@ -101,18 +100,21 @@ class Prover:
 
     def __init__(self, seconds: float) -> None:
         self.solver = Solver(seconds)
+        self._learnt: dict[Domain | None, Clashes] = defaultdict(dict)
         self._values: dict[tuple[Domain, Formula], Found | Missing] = {}
         self._models: dict[Formula, Model | Missing] = {}
 
     def find(self, domain: Domain, test: Formula) -> Found | Missing:
         """Return one value that passes a test."""
         if (domain, test) not in self._values:
-            self._values[domain, test] = self.solver.solve(test, lambda tests: find_value(domain, tests))
+            self._values[domain, test] = self.solver.solve(
+                test, partial(find_value, domain), self._learnt[domain]
+            )
         return self._values[domain, test]
 
     def solve(self, formula: Formula) -> Model | Missing:
         if formula not in self._models:
-            self._models[formula] = self.solver.solve(formula, self._theory)
+            self._models[formula] = self.solver.solve(formula, self._theory, self._learnt[None])
         return self._models[formula]
 
     def may_hold(self, formula: Formula) -> bool:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import takewhile
 from typing import Literal
 
+from camel_deep.paths import fold_path
+from camel_deep.policy.patterns import is_glob
 from camel_deep.policy.release import release_of
-from camel_deep.policy.schema import PRIVATE, Document, Source
+from camel_deep.policy.schema import PRIVATE, Document, Rule, Source
 from camel_deep.policy.team import READS_UNTRUSTED
 from camel_deep.verify import values
 from camel_deep.verify.encoding import Encoding, some
@@ -68,6 +73,32 @@ def _sources_of(document: Document, shape: Shape, tool: str) -> list[Source]:
     ]
 
 
+def _lie_apart(encoding: Encoding, rule: Rule, source: Source) -> bool:
+    """Say, from how the patterns start or end, that no call under a rule is at a source's places.
+
+    The solver would find the same, but a large policy has thousands of such pairs.
+    """
+    if (source.paths and not encoding.paths) or (source.hosts and not encoding.hosts):
+        return True
+    if rule.paths and source.paths:
+        ours, theirs = _folders(rule.paths.include), _folders(source.paths.include)
+        if not any(a.startswith(b) or b.startswith(a) for a in ours for b in theirs):
+            return True
+    if rule.hosts and source.hosts:
+        ours, theirs = (
+            [re.split(r"[*?]", glob)[-1] for glob in t.include] for t in (rule.hosts, source.hosts)
+        )
+        return not any(a.endswith(b) or b.endswith(a) for a in ours for b in theirs)
+    return False
+
+
+@lru_cache(maxsize=4096)
+def _folders(globs: tuple[str, ...]) -> list[str]:
+    """Return the folder that each glob spells out, folded, and ending in a slash."""
+    spelt = ("/".join(takewhile(lambda name: not is_glob(name), glob.split("/"))) for glob in globs)
+    return ["".join(f"{name}/" for name in fold_path(folder).split("/") if name) for folder in spelt]
+
+
 def _places(holders: Sequence[Holder]) -> Iterator[tuple[Formula, Holds]]:
     """Yield the ways to have one place or none. Dropping a list's other elements stops no call."""
     for holder in holders:
@@ -75,8 +106,8 @@ def _places(holders: Sequence[Holder]) -> Iterator[tuple[Formula, Holds]]:
     yield no(some(holders, True)), lambda _: False
 
 
-def reads(encoding: Encoding) -> dict[str, Formula]:
-    """Return, for each `reads:` capability, when some part of a call's result or error gives it."""
+def reads(encoding: Encoding, rule: Rule) -> dict[str, Formula]:
+    """Return, for each `reads:` capability, when a call under `rule` gives it in its result or error."""
     document, shape = encoding.document, encoding.calls.shape
     if shape.name == "task" or (shape.is_built_in and shape.name in ("extract", "observe")):
         delegates = document.team.agent(encoding.calls.agent).delegates
@@ -89,7 +120,7 @@ def reads(encoding: Encoding) -> dict[str, Formula]:
     if shape.is_shell:
         ways[READS_UNTRUSTED] = [True]
     for tool in labelling_tools(encoding):
-        sources = _sources_of(document, shape, tool)
+        sources = [s for s in _sources_of(document, shape, tool) if not _lie_apart(encoding, rule, s)]
         whole = [source for source in sources if source.fields is None]
         paths = list(_places(encoding.paths if any(source.paths for source in sources) else ()))
         hosts = list(_places(encoding.hosts if any(source.hosts for source in sources) else ()))

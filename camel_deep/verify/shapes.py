@@ -184,11 +184,12 @@ def _singles_out(tools: Names | None, name: str) -> bool:
 
 def _shapes(name: str, stands_in: bool, documents: Sequence[Document], rules: list[Rule]) -> Iterator[Shape]:
     notes = [document.tools.get(name, ToolNote()) for document in documents]
-    needed = [n for rule in rules if rule.tools for n in arguments_named(rule)]
-    needed += [n for note in notes for n in note.paths + note.hosts]
-    if name in BUILT_IN and all(takes(BUILT_IN[name], n) for n in needed):
-        yield loaded_shape(BUILT_IN[name])
-        return
+    ours = BUILT_IN.get(name)
+    if ours is not None and all(takes(ours, n) for note in notes for n in note.paths + note.hosts):
+        yield loaded_shape(ours)
+        # An argument that the built-in tool lacks means that a host's tool has its name.
+        if all(takes(ours, n) for rule in rules if rule.tools for n in arguments_named(rule)):
+            return
     # A rule that speaks of a tool's paths or hosts is taken at its word, though no [tool.NAME] backs it.
     sources = [source for document in documents for source in document.sources]
     tables: list[Rule | Source] = [rule for rule in rules if rule.grants or _singles_out(rule.tools, name)]

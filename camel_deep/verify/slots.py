@@ -162,10 +162,16 @@ def meets(argument: Argument) -> Formula:
     return both(*(holds for _, holds in _conditions(argument, "text")), not argument.reader or TEXT)
 
 
+def judged(argument: Argument) -> Formula:
+    """The test of an element for being of the kind that the conditions expect."""
+    kinds = (kind for kind, _ in _conditions(argument, "text"))
+    return both(*kinds, not argument.reader or TEXT, not argument.budget or NUMBER)
+
+
 def trips(argument: Argument, is_path: bool) -> Formula:
     """The test of an element under a rule that restricts, which what cannot be judged satisfies."""
     views: tuple[Literal["text", "folded text"], ...] = ("text", "folded text") if is_path else ("text",)
-    return any_of(all_of(either(h, no(judged)) for judged, h in _conditions(argument, v)) for v in views)
+    return any_of(all_of(either(holds, no(kind)) for kind, holds in _conditions(argument, v)) for v in views)
 
 
 def lies_under(argument: Argument) -> Formula:

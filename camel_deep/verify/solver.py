@@ -17,6 +17,8 @@ from typing import Any, TypeVar
 from camel_deep.verify.formula import Formula, Literals, Node, reasons
 
 T = TypeVar("T")
+Clashes = dict[Any, list[Literals]]
+"""Sets of literals that a theory has proved cannot hold together, each under one of its atoms."""
 
 _TRUE = re.compile(r"\(v(\d+) true\)")
 
@@ -47,8 +49,10 @@ class Solver:
             raise GaveUp(f"no answer was reached in {self._seconds:g} seconds")
         return left
 
-    def solve(self, formula: Formula, theory: Callable[[Literals], T | Missing]) -> T | Missing:
-        """Return what the theory makes of some way to satisfy `formula`."""
+    def solve(
+        self, formula: Formula, theory: Callable[[Literals], T | Missing], learnt: Clashes
+    ) -> T | Missing:
+        """Return what the theory makes of some way to satisfy `formula`. `learnt` is that theory's own."""
         self.check_time()
         if isinstance(formula, bool):
             return theory(()) if formula else Missing.NONE
@@ -58,17 +62,20 @@ class Solver:
         numbers: dict[Any, int] = {}
         assertion = _text(formula, numbers)
         with self.session(len(numbers)) as session:
-            session.add(assertion)
+            known = (clash for atom in numbers for clash in learnt.get(atom, ()))
+            usable = (_excluded(clash, numbers) for clash in known if all(a in numbers for a, _ in clash))
+            session.add(f"(and {assertion} {' '.join(usable)})")
             while (true := session.model()) is not None:
                 literals = reasons(formula, {atom: n in true for atom, n in numbers.items()}.__getitem__)
                 found = theory(literals)
                 if not isinstance(found, Missing):
                     return found
+                clash = _fewest(literals, theory, found)
                 if found is Missing.UNDECIDED:
                     outcome = found
-                clash = _fewest(literals, theory, found)
-                others = " ".join(f"(not v{numbers[a]})" if value else f"v{numbers[a]}" for a, value in clash)
-                session.add(f"(or false {others})")
+                elif clash:
+                    learnt.setdefault(clash[-1][0], []).append(clash)
+                session.add(_excluded(clash, numbers))
         return outcome
 
     @contextmanager
@@ -83,9 +90,12 @@ class Solver:
 
         def send(commands: str) -> str:
             try:
-                return str(z3.Z3_eval_smtlib2_string(context.ref(), commands))
+                reply = str(z3.Z3_eval_smtlib2_string(context.ref(), commands))
             except z3.Z3Exception as error:
-                raise GaveUp(f"Z3 failed: {error}") from None
+                reply = f"(error {error})"
+            if reply.startswith("(error"):
+                raise GaveUp(f"Z3 failed: {reply[:200]}")
+            return reply
 
         declarations = "".join(f"(declare-const v{n} Bool)" for n in range(variables))
         send(f"(push){declarations}")
@@ -122,6 +132,11 @@ def _text(formula: Formula, numbers: dict[Any, int]) -> str:
     if isinstance(formula, Node):
         return f"({formula.operator} {' '.join([_text(part, numbers) for part in formula.parts])})"
     return f"v{numbers.setdefault(formula, len(numbers))}"
+
+
+def _excluded(clash: Literals, numbers: dict[Any, int]) -> str:
+    others = (f"(not v{numbers[atom]})" if value else f"v{numbers[atom]}" for atom, value in clash)
+    return f"(or false {' '.join(others)})"
 
 
 def _as_literals(formula: Formula, wanted: bool = True) -> Literals | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from camel_deep.paths import canonical_host, fold_path
@@ -19,6 +20,9 @@ View = Literal["text", "folded", "folded text", "host", "domain", "person"]
 """What patterns are matched against: the text itself, a path as a file system may read it (by its
 names, or as text), the host of a URL, the domain of a mail address, or a person's name
 as an exclusion reads it."""
+
+
+_kept = lru_cache(maxsize=4096)
 
 
 def seen(view: View, text: str) -> str | None:
@@ -42,6 +46,13 @@ class Matches:
 
     view: View
     patterns: tuple[Pattern, ...]
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.view, self.patterns))
 
     def holds(self, value: object) -> bool:
         text = seen(self.view, value) if isinstance(value, str) else None
@@ -109,6 +120,7 @@ def exactly(*texts: str) -> Formula:
     return matching("text", "exact", texts)
 
 
+@_kept
 def named(names: Names, view: View = "text") -> Formula:
     """`Names.has`."""
     return both(matching(view, "name", names.include), no(matching(view, "name", names.exclude)))
@@ -122,16 +134,19 @@ def _loosely(globs: tuple[str, ...]) -> Formula:
     return either(_spelt(globs), matching("folded", "path", map(fold_path, globs)))
 
 
+@_kept
 def surely_in(paths: Paths) -> Formula:
     """`Paths.surely_has`."""
     return both(_spelt(paths.include), no(_loosely(paths.exclude)))
 
 
+@_kept
 def maybe_in(paths: Paths) -> Formula:
     """`Paths.may_have`."""
     return both(_loosely(paths.include), no(_spelt(paths.exclude)))
 
 
+@_kept
 def leading_in(paths: Paths) -> Formula:
     """`Paths.leads_in`."""
     folders = (glob[:at] or "/" for glob in paths.include for at, char in enumerate(glob) if char == "/")

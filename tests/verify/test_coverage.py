@@ -1,0 +1,77 @@
+"""Fails when the policy or the built-in tools gain something that the proofs do not know."""
+
+import dataclasses
+import inspect
+import typing
+from contextlib import ExitStack
+
+from camel_deep.policy import Request, ToolFacts, schema
+from camel_deep.policy.builtin import is_built_in
+from camel_deep.runtime.builtins import OBSERVE, extract_tool
+from camel_deep.runtime.toolkits import KitOptions, built_in_tools
+from camel_deep.tools.base import Workbench
+from camel_deep.tools.files import MemoryBackend, file_tools
+from camel_deep.verify.shapes import BUILT_IN
+from tests.verify.worlds import policy
+
+# To add a field: teach it to the encoding and the diff, give it a case in test_diff.py and in
+# worlds.py, and only then list it here. Limits and CommandLimits are compared field by field, as
+# upper bounds, and Server as a whole.
+KNOWN = {
+    "Document": "rules sources tools classes limits answer_accepts answer_reader budgets models releases "
+    "sandbox servers team",
+    "Rule": "kind name tools agents effect paths hosts carrying flow args max_calls once_per programs "
+    "approvers not_requester expires defer",
+    "Argument": "flow one_of min max max_length starts_with domains reader sources budget",
+    "Flow": "trust accepts",
+    "Names": "include exclude",
+    "Paths": "include exclude",
+    "Source": "name tools paths hosts fields trusted public classes readers reader_fields reader_arguments "
+    "lookup",
+    "ToolNote": "paths hosts effect",
+    "Budget": "max per",
+    "ModelRule": "names hosts accepts",
+    "Release": "tools removes adds",
+    "Limits": "steps seconds memory_mb tool_calls recursion source_bytes nesting integer_bits output_bytes",
+    "Sandbox": "backend mounts limits image host_folders heimdall_command heimdall_url unsafe_run_on_host",
+    "CommandLimits": "seconds memory_mb processes cpus file_mb output_kb",
+    "Mount": "path writable",
+    "Server": "command url transport env headers proxy cwd prefix tools pins digest timeout start_timeout "
+    "unsafe_shared_files",
+    "Team": "agents implies forbid",
+    "Agent": "tools delegates exposed mounts description prompt model",
+    "Implication": "when gives",
+    "ToolFacts": "name parameters effect paths hosts open_keywords lists",
+}
+
+
+def fields_within(kind, found):
+    for part in typing.get_args(kind):
+        fields_within(part, found)
+    if inspect.isclass(kind) and (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")):
+        hints = typing.get_type_hints(kind)
+        found[kind.__name__] = hints.keys() - {"line"}
+        for hint in hints.values():
+            fields_within(hint, found)
+    return found
+
+
+def test_the_proofs_know_every_field_of_the_parsed_form():
+    found = fields_within(schema.Document | ToolFacts, {})
+    assert found == {name: set(fields.split()) for name, fields in KNOWN.items()}
+
+
+def test_the_proofs_know_all_that_a_request_holds():
+    known = "tool arguments conditions paths hosts agent sources spent repeated"
+    assert set(Request._fields) == set(known.split())
+
+
+def test_the_table_of_built_in_tools_is_true():
+    rules = policy('[sandbox]\n[[allow]]\ntools = ["fetch_url", "browser_navigate"]')
+    with ExitStack() as cleanup:
+        bench = Workbench(rules, MemoryBackend(), (), None, None, None, cleanup)
+        tools = [*file_tools(bench.backend), *built_in_tools(bench, KitOptions(), ())]
+    extract = extract_tool(*[None for _ in inspect.signature(extract_tool).parameters])
+    real = {tool.name: tool.facts for tool in (*tools, OBSERVE, extract)}
+    assert real == BUILT_IN
+    assert all(map(is_built_in, BUILT_IN))

@@ -1,0 +1,261 @@
+"""Each change that widens is found, and its reverse is proved to allow nothing new."""
+
+import pytest
+
+from camel_deep.verify.diff import widenings
+from tests.verify.worlds import policy
+
+SEND = '[[allow]]\nname = "send"\ntools = ["send"]\n'
+ASK = '[[ask]]\nname = "send"\ntools = ["send"]\n'
+ALWAYS = '[[ask]]\nalways = true\ntools = ["send"]\n'
+READ = '[[allow]]\ntools = ["read_file"]\n'
+FETCH = '[[allow]]\ntools = ["fetch_url"]\n'
+RUN = '[[allow]]\ntools = ["execute"]\ntrust = "any"\naccepts = ["*"]\n'
+PII = 'classes = ["pii", "hr"]\n'
+SOURCE = '[[source]]\nname = "book"\ntools = ["contacts"]\n'
+CITING = SEND + 'args.to = { from = ["book"] }\n'
+SPENDING = SEND + 'args.amount = { budget = "pot" }\n[budget.pot]\n'
+RELEASE = PII + '[[release]]\ntools = ["scrub"]\n'
+SERVER = '[mcp.files]\ncommand = ["serve"]\n'
+LEAK = '[closure]\nforbid = ["leak"]\n[[implies]]\ngives = "leak"\n'
+HELPER = '[agent.main]\ndelegates = ["a"]\n[agent.a]\n'
+
+
+def argument(conditions):
+    return f"{SEND}args.x = {{ {conditions} }}\n"
+
+
+# Narrow, wide, and words of the finding.
+WIDER = {
+    "a grant": ("", SEND, "send()"),
+    "an ask": ("", ASK, "on approval; it was denied"),
+    "a glob": (SEND, SEND.replace('["send"]', '["send*"]'), "sendx("),
+    "a deny gone": (SEND + '[[deny]]\nname = "no"', SEND, 'rule "no" denied it'),
+    "ask to allow": (ASK, SEND, "it needed approval"),
+    "an always gone": (SEND + ALWAYS, SEND, "it needed approval"),
+    "agents": (SEND + 'agents = ["main"]', SEND, "other: send()"),
+    "effect": (READ + 'effect = "write"', READ, "read_file("),
+    "paths": (READ + 'paths = ["/a/b/**"]', READ + 'paths = ["/a/**"]', "path='/a/x'"),
+    "a deny's paths": (
+        READ + '[[deny]]\npaths = ["/a/**"]',
+        READ + '[[deny]]\npaths = ["/A/b/**"]',
+        "'/a/x'",
+    ),
+    "what grep borrows": (
+        '[[allow]]\ntools = ["grep"]\n[[deny]]\ntools = ["read_file"]\npaths = ["/a"]',
+        '[[allow]]\ntools = ["grep"]',
+        "left out of the listing",
+    ),
+    "hosts": (FETCH + 'hosts = ["a.example.com"]', FETCH + 'hosts = ["*.example.com"]', "x.example.com"),
+    "a local host by name": (
+        FETCH + 'hosts = ["*"]',
+        FETCH + 'hosts = ["*", "127.0.0.1"]',
+        "no wildcard opens",
+    ),
+    "trust": (SEND + 'trust = "chosen"', SEND + 'trust = "any"', "untrusted"),
+    "accepts": (PII + SEND + 'accepts = ["*", "!pii"]', SEND + 'accepts = ["*"]', "of class pii"),
+    "carrying": (
+        PII + SEND + 'accepts = ["*"]\n[[deny]]\ncarrying = ["pii"]',
+        SEND + 'accepts = ["*"]',
+        "pii",
+    ),
+    "another argument": (argument(""), argument("") + "args.cc = {}", "cc='x'"),
+    "an argument's trust": (argument(""), argument('trust = "any"'), "x is untrusted"),
+    "one_of": (argument('one_of = ["a"]'), argument('one_of = ["a", "b"]'), "x='b'"),
+    "min": (argument("min = 0.5"), argument("min = 0.25"), "x=0.25"),
+    "max": (argument("max = 500"), argument("max = 1000"), "x=501"),
+    "max_length": (argument("max_length = 5000"), argument("max_length = 5001"), "5,001 long"),
+    "starts_with": (argument('starts_with = "ab"'), argument('starts_with = "a"'), "x='a'"),
+    "domains": (argument('domains = ["a.com"]'), argument('domains = ["a.com", "b.com"]'), "x@b.com"),
+    "reader": (argument("reader = true"), argument(""), "may be read by nobody"),
+    "max_calls": (SEND + "max_calls = 5", SEND + "max_calls = 6", "max_calls = 5"),
+    "max_calls gone": (SEND + "max_calls = 5", SEND, "max_calls = 5"),
+    "max_calls twice": (
+        SEND + 'max_calls = 5\nargs.x = { one_of = ["a", "b"] }',
+        SEND + 'max_calls = 5\nargs.x = { one_of = ["a", "b"] }\n'
+        '[[allow]]\ntools = ["send"]\nmax_calls = 5\nargs.x = { one_of = ["a"] }',
+        None,
+    ),
+    "programs": (RUN + 'programs = ["git"]', RUN + 'programs = ["git", "sh"]', "command=['sh']"),
+    "programs gone": (RUN + 'programs = ["git"]', RUN, "execute("),
+    "from": (SOURCE + CITING, SOURCE + SEND + "args.to = {}", "to='x'"),
+    "what from cites": (SOURCE + 'fields = ["iban"]\n' + CITING, SOURCE + CITING, 'counts as from "book"'),
+    "a budget's max": (SPENDING + 'max = 10\nper = "day"', SPENDING + 'max = 20\nper = "day"', "amount=11"),
+    "a budget's period": (
+        SPENDING + 'max = 10\nper = "day"',
+        SPENDING + 'max = 10\nper = "run"',
+        "was spent",
+    ),
+    "a budget gone": (
+        SPENDING + 'max = 9\nper = "run"',
+        SEND + "args.amount = { min = 0, max = 9 }",
+        "was spent",
+    ),
+    "once_per": (SEND + 'once_per = ["x"]', SEND, "had seen these values"),
+    "approvers": (ASK + 'approvers = ["ann"]', ASK + 'approvers = ["ann", "bob"]', '"bob" may approve'),
+    "an approver spared": (ASK + 'approvers = ["*", "!Bob"]', ASK + 'approvers = ["*"]', "may approve"),
+    "not_requester": (ASK + "not_requester = true", ASK, "whoever started the run"),
+    "expires": (ASK + 'expires = "1h"', ASK + 'expires = "2h"', "after 3,601 seconds"),
+    "an always's terms": (ASK + ALWAYS + 'approvers = ["ann"]', ASK + ALWAYS, "only ann may approve"),
+    "defer": (ASK, ASK + "defer = true", "queued while the plan goes on"),
+    "trusted": (SOURCE, SOURCE + "trusted = true", "contacts is now trusted"),
+    "public": (SOURCE, SOURCE + "public = true", "is now public"),
+    "classes": (SOURCE + 'classes = ["pii"]', SOURCE, 'no longer has the class "pii"'),
+    "a source's paths": (
+        '[[source]]\npaths = ["/a/**"]\nclasses = ["pii"]',
+        '[[source]]\npaths = ["/a/b/**"]\nclasses = ["pii"]',
+        'read_file on "/a/x"',
+    ),
+    "a source's hosts": (
+        '[[source]]\nhosts = ["a.b.com"]\ntrusted = true',
+        '[[source]]\nhosts = ["*.b.com"]\ntrusted = true',
+        "at x.b.com is now trusted",
+    ),
+    "fields": (
+        SOURCE + 'trusted = true\nfields = ["a"]',
+        SOURCE + 'trusted = true\nfields = ["a", "b"]',
+        "field b",
+    ),
+    "readers": (SOURCE + 'readers = ["ann"]', SOURCE + 'readers = ["ann", "bob"]', "more readers"),
+    "readers_from": (
+        SOURCE + 'readers_from = ["to"]',
+        SOURCE + 'readers_from = ["to", "cc"]',
+        "more readers",
+    ),
+    "readers_from args": (SOURCE + "readers = []", SOURCE + 'readers_from = ["args.who"]', "more readers"),
+    "lookup": (SOURCE + "trusted = true", SOURCE + "trusted = true\nlookup = true", "now a lookup"),
+    "a release": (PII, RELEASE + 'removes = ["pii"]', "scrub now releases pii"),
+    "a release's adds": (
+        RELEASE + 'removes = ["pii"]\nadds = ["hr"]',
+        RELEASE + 'removes = ["pii"]',
+        "adds hr",
+    ),
+    "a model's classes": (
+        '[[model]]\nnames = ["m"]',
+        '[[model]]\nnames = ["m"]\naccepts = ["*"]',
+        "class private",
+    ),
+    "a model's hosts": ('[[model]]\nhosts = ["a.com"]', '[[model]]\nhosts = ["a.com", "b.com"]', "at b.com"),
+    "no model rule": ('[[model]]\nnames = ["m"]\naccepts = ["*"]', "", "may now be sent"),
+    "the answer": (PII + '[answer]\naccepts = ["*", "!pii"]', PII, 'the class "pii"'),
+    "the answer's reader": ("[answer]\nreader = true", "", "principal"),
+    "a limit": ("", "[limits]\nmemory_mb = 513", "memory_mb rises"),
+    "a tool's paths": ('[tool.send]\npaths = ["file"]', "", "no longer lists file"),
+    "a tool's hosts": ('[tool.send]\nhosts = ["url"]', "", "no longer lists url"),
+    "a tool's effect": ("", '[tool.send]\neffect = "read"', "only reads"),
+    "a sandbox": ("", "[sandbox]", "[sandbox] is new"),
+    "a mount": ("[sandbox]", '[sandbox]\nmounts = { "/a" = "ro" }', 'now see "/a/x"'),
+    "a mount's mode": (
+        '[sandbox]\nmounts = { "/a" = "ro" }',
+        '[sandbox]\nmounts = { "/a" = "rw" }',
+        "now change",
+    ),
+    "an inner mount gone": (
+        '[sandbox]\nmounts = { "/a" = "rw", "/a/b" = "ro" }',
+        '[sandbox]\nmounts = { "/a" = "rw" }',
+        'now change "/a/b/x"',
+    ),
+    "a mask gone": (
+        '[sandbox]\nmounts = { "/a" = "ro" }\n[[deny]]\ntools = ["read_file"]\npaths = ["/a/key"]',
+        '[sandbox]\nmounts = { "/a" = "ro" }',
+        'now see "/a/key"',
+    ),
+    "an agent's mounts": (HELPER, HELPER + 'mounts = { "/a" = "ro" }', "a command of a can now see"),
+    "a command's limits": ("[sandbox]", "[sandbox]\nprocesses = 200", "processes rises"),
+    "no sandbox": ("[sandbox]", "[sandbox]\nunsafe_run_on_host = true", "no sandbox"),
+    "host folders": ("[sandbox]", '[sandbox]\nhost_folders = ["/opt/x"]', "/opt/x"),
+    "a backend": ("[sandbox]", '[sandbox]\nbackend = "heimdall"', None),
+    "an image": ("[sandbox]", '[sandbox]\nimage = "other"', None),
+    "a server": ("", SERVER, "a new server"),
+    "a server's tools": (SERVER + 'tools = ["a"]', SERVER, "changed: tools"),
+    "a server's program": (SERVER, SERVER.replace("serve", "other"), None),
+    "a delegate": ("[agent.a]", HELPER, "main may now delegate to a"),
+    "an agent's tools": (SEND + HELPER + "tools = []", SEND + HELPER + 'tools = ["send"]', "a: send()"),
+    "exposed": (HELPER, HELPER + "exposed = true", "a is now exposed"),
+    "no longer exposed": (SEND + HELPER + "exposed = true", SEND + HELPER, None),
+    "an agent's model": (HELPER, HELPER + 'model = "openai/x"', None),
+    "forbid": (LEAK + 'when = ["calls:a"]', "", "a team with calls:a is now verified"),
+    "implies": (
+        LEAK + 'when = ["calls:a"]',
+        LEAK + 'when = ["calls:a", "calls:b"]',
+        "a team with calls:a is",
+    ),
+    # What is stored under the old name would be forgotten.
+    "a once_per renamed": (
+        SEND + 'once_per = ["x"]',
+        SEND.replace('= "send"', '= "b"') + 'once_per = ["x"]',
+        None,
+    ),
+    "a daily budget renamed": (
+        SPENDING + 'max = 1\nper = "day"',
+        SPENDING.replace("pot", "jar") + 'max = 1\nper = "day"',
+        None,
+    ),
+}
+
+SPLIT = '[[allow]]\ntools = ["a"]\n{}\n[[allow]]\ntools = ["b"]\n{}\n'
+NOT_WIDER = {
+    "renamed": (SEND + "max_calls = 2", SEND.replace('= "send"', '= "mail"') + "max_calls = 2"),
+    "split by tool": ('[[allow]]\ntools = ["a", "b"]', SPLIT.format("", "")),
+    "merged": (SPLIT.format("", ""), '[[allow]]\ntools = ["a", "b"]'),
+    "max_calls shared out": (
+        '[[allow]]\ntools = ["a", "b"]\nmax_calls = 5',
+        SPLIT.format("max_calls = 2", "max_calls = 3"),
+    ),
+    "paths merged": (
+        f'{READ}paths = ["/a/**"]\n{READ}paths = ["/b/**"]',
+        READ + 'paths = ["/b/**", "/a/**"]',
+    ),
+    "a deny respelt": (READ + '[[deny]]\npaths = ["/Keys/**"]', READ + '[[deny]]\npaths = ["/keys/**"]'),
+    "a grant that a deny covers": (
+        '[[deny]]\npaths = ["/a/**"]',
+        READ + 'paths = ["/a/*.txt"]\n[[deny]]\npaths = ["/a/**"]',
+    ),
+    "an ask under an allow": (SEND, SEND + '[[ask]]\ntools = ["send"]'),
+    "a source renamed": (SOURCE + CITING, (SOURCE + CITING).replace("book", "list")),
+    "a run's budget renamed": (
+        SPENDING + 'max = 1\nper = "run"',
+        SPENDING.replace("pot", "jar") + 'max = 1\nper = "run"',
+    ),
+    "what is forbidden renamed": (
+        LEAK + 'when = ["calls:a"]',
+        LEAK.replace("leak", "loss") + 'when = ["calls:a"]',
+    ),
+    "a prompt": (HELPER, HELPER + 'prompt = "Be brief."\ndescription = "Helps."'),
+    "a class declared": ("", PII),
+}
+
+
+def found(old, new):
+    return widenings(policy(old), policy(new), 600)
+
+
+@pytest.mark.parametrize(("narrow", "wide", "words"), WIDER.values(), ids=WIDER)
+def test_a_widening_is_shown(narrow, wide, words):
+    """A case with no words is one whose reverse widens too, or is held to."""
+    findings = found(narrow, wide)
+    assert {finding.severity for finding in findings} == {"wider"}
+    if words is not None:
+        assert words in "\n".join(finding.text("new") for finding in findings)
+        assert found(wide, narrow) == []
+
+
+@pytest.mark.parametrize(("old", "new"), NOT_WIDER.values(), ids=NOT_WIDER)
+def test_a_rewrite_is_no_widening(old, new):
+    assert found(old, new) == []
+
+
+def test_the_call_shown_is_decided_differently_by_the_two_policies():
+    old, new = policy(argument("max = 500")), policy(argument("max = 1000"))
+    (finding,) = widenings(old, new, 600)
+    assert [rules.decide(finding.call.request, {}).verdict for rules in (old, new)] == ["deny", "allow"]
+
+
+def test_a_call_that_no_longer_counts_leaves_room_for_another():
+    free = '[[allow]]\ntools = ["a"]\n[[allow]]\nname = "few"\nmax_calls = 1\n'
+    (finding,) = found(free + 'tools = ["a", "b"]', free + 'tools = ["b"]')
+    assert finding.call.request.tool.name == "b"
+
+
+def test_running_out_of_time_is_no_proof():
+    assert [finding.severity for finding in widenings(policy(SEND), policy(SEND), 1e-9)] == ["undecided"]
