@@ -151,8 +151,11 @@ def _agent(table: Table, name: str, known: set[str]) -> Agent:
         if delegate not in known:
             help = f"{did_you_mean(delegate, known)}each delegate needs an [agent.NAME] table of its own"
             table.fail("delegates", f"there is no agent {quoted(delegate)}", help)
+    tools = NOTHING if table.data.get("tools") == [] else selector(table, "tools", tool_pattern)
+    if exposed and tools is not None and not Names(tools.include).has("observe"):
+        tools = Names((*tools.include, "observe"), tools.exclude)  # It works by observing and acting in turn.
     return Agent(
-        tools=NOTHING if table.data.get("tools") == [] else selector(table, "tools", tool_pattern),
+        tools=tools,
         delegates=delegates,
         exposed=exposed,
         mounts=parse_mounts(table),

@@ -17,7 +17,7 @@ from camel_deep.verify.solver import GaveUp
 MAX_STATES = 50_000
 
 _PIECE = re.compile(r"\[!?+\]?+[^\]]*+\]|.", re.DOTALL)
-_PLAIN = "xyzqwvkjhgfbcdmnprstlaeiou0123456789_-"
+_PLAIN = "xyzqwvkjhgfbcdmnprstlaeiou0123456789-_"
 
 
 class Pattern(NamedTuple):

@@ -24,7 +24,7 @@ from camel_deep.verify.slots import ANY_DEFAULT, Fixed, Holder, Mark, Slot
 ANOTHER = "(another)"
 """The argument that stands for all those that no rule names. No rule can spell it."""
 
-_MAY_BE_LISTS = ("command", "data", "value", "values", "json", "question")
+_MAY_BE_LISTS = ("command", "data", "value", "values", "json", "question", "edits", "todos", "args")
 """The built-in tools' other arguments each hold one value."""
 _LOOSE_PATHS = Bag("other paths", "path")
 _LOOSE_HOSTS = Bag("other hosts", "address")

@@ -104,7 +104,8 @@ def _goals(encoding: Encoding, rule: Rule, classes: Index) -> Iterator[tuple[lis
     for name in classes.selected(None):
         alike.setdefault(tuple(name in each for each in selected), []).append(name)
     for names in alike.values():
-        yield [f"passes:{name}:{tool}" for name in names], encoding.carries(values.exactly(names[0]))
+        if any(flow.accepts.has(names[0]) for flow in flows):
+            yield [f"passes:{name}:{tool}" for name in names], encoding.carries(values.exactly(names[0]))
 
 
 def witness(policy: Policy, capability: str, ways: Iterable[Way], prover: Prover) -> Witness | None:

@@ -20,7 +20,7 @@ from camel_deep.verify.findings import Finding, undecided
 from camel_deep.verify.formula import Formula, all_of, any_of, both, either, no
 from camel_deep.verify.meters import Meters, Pair
 from camel_deep.verify.prover import Bag, Flag, Model, Prover
-from camel_deep.verify.shapes import Index, Shape, every_agent, rules_by_tool
+from camel_deep.verify.shapes import KEPT_IN_FILES, Index, Shape, every_agent, rules_by_tool
 from camel_deep.verify.slots import judged
 from camel_deep.verify.solver import Missing
 from camel_deep.verify.witness import Witness, permitted
@@ -76,8 +76,9 @@ def _pairs(
             if not any(rule.grants for rule in after):
                 continue
             before = selecting(by_tool[0][shape.name], agent) if shape.name in had else []
-            # grep borrows the rules of read_file, which may differ by agent.
-            key = (number, *traits, *map(id, before), None, *map(id, after), shape.name == "grep" and agent)
+            # Some file tools are bound by the rules of others, which may differ by agent.
+            borrows = shape.name == "grep" or shape.facts in KEPT_IN_FILES
+            key = (number, *traits, *map(id, before), None, *map(id, after), borrows and agent)
             if key not in seen:
                 seen.add(key)
                 calls = Calls(shape, agent, documents, before + after)
@@ -122,6 +123,8 @@ class _Comparison:
         agent = after.calls.agent
         if before.document.team.agent(agent).exposed and not self._prover.may_hold(both(runs, before.made)):
             yield from self._other_gain(runs, f"could not be used while {agent} was exposed")
+        freed = both(runs, before.inherited(), no(after.inherited()), no(after.held_back))
+        yield from self._other_gain(freed, "lets this call run; a rule on the file tools stopped it")
         for host in self._newly_named():
             goal = both(runs, any_of(h.some(values.named(Names((host,)), "host")) for h in after.hosts))
             yield from self._other_gain(goal, f"names {host}, which no wildcard opens")
@@ -170,11 +173,11 @@ class _Comparison:
     def _wishes(self) -> Iterator[Formula]:
         """A sum that is too large says more than one that is no number."""
         before = self._pair.old
-        yield from before.calls.wishes()
         for rule in (*before.grants, *before.denies):
             for name, slot in before.calls.slots.items():
-                if argument := argument_of(rule, name):
-                    yield slot.every(judged(argument))
+                if (argument := argument_of(rule, name)) and (kind := judged(argument)) is not True:
+                    yield both(slot.every(kind), slot.some(True))
+        yield from before.calls.wishes()
         yield both(_NAMED, _SOMEONE_ELSE)
 
     def _calls(self, model: Model) -> Iterator[Witness]:

@@ -11,7 +11,7 @@ from camel_deep.paths import canonical_host
 from camel_deep.policy import Policy
 from camel_deep.policy.errors import quoted
 from camel_deep.policy.mounts import mounts_of, restriction
-from camel_deep.policy.sandbox import SHELL_TOOLS, Mount, Sandbox
+from camel_deep.policy.sandbox import Mount, Sandbox
 from camel_deep.policy.schema import Document, ModelRule, ToolNote
 from camel_deep.verify import values
 from camel_deep.verify.encoding import selecting
@@ -19,7 +19,7 @@ from camel_deep.verify.findings import Finding, undecided, wider
 from camel_deep.verify.formula import Formula, any_of, both, either, no
 from camel_deep.verify.prover import Bag, Flag, Model, Prover
 from camel_deep.verify.search import Found
-from camel_deep.verify.shapes import BUILT_IN, every_agent
+from camel_deep.verify.shapes import BUILT_IN, COMMAND_TOOLS, every_agent
 from camel_deep.verify.solver import Missing
 
 _MODEL, _HOST = Bag("the model", "name", one=True), Bag("its host", "address", one=True)
@@ -131,7 +131,9 @@ def _access(document: Document, agent: str, tool: str) -> tuple[Formula, Formula
     for rule in selecting(document.rules, agent):
         if rule.paths and (kind := restriction(rule, tool, agent)):
             carried = rule.carrying is None or _CLASSES.some(values.named(rule.carrying))
-            masks[kind].append(both(_PATH.some(values.maybe_in(rule.paths)), carried))
+            masks[kind].append(
+                both(_PATH.some(values.maybe_in(rule.paths)), carried, not rule.args or Flag(repr(rule.args)))
+            )
     writable = any_of(
         both(
             _inside(mount),
@@ -151,7 +153,7 @@ def _access(document: Document, agent: str, tool: str) -> tuple[Formula, Formula
 def _mounts(old: Document, new: Document, prover: Prover) -> Iterator[Finding]:
     shown = set()
     for agent in every_agent([old, new]):
-        for tool in filter(new.team.agent(agent).has_tool, SHELL_TOOLS) if mounts_of(new, agent) else ():
+        for tool in filter(new.team.agent(agent).has_tool, COMMAND_TOOLS) if mounts_of(new, agent) else ():
             access = zip(("see", "change"), _access(old, agent, tool), _access(new, agent, tool), strict=True)
             for verb, before, after in access:
                 model = prover.solve(both(after, no(before)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from camel_deep.policy.schema import COMMAND, OTHER_ARGUMENTS, Argument, Documen
 from camel_deep.verify import values
 from camel_deep.verify.calls import Calls, cited
 from camel_deep.verify.formula import Formula, all_of, any_of, both, either, no
-from camel_deep.verify.shapes import arguments_named
+from camel_deep.verify.shapes import BUILT_IN, KEPT_IN_FILES, arguments_named
 from camel_deep.verify.slots import Holder, Slot, lies_under, meets, trips
 
 
@@ -67,6 +68,21 @@ class Encoding:
             selects = (rule.tools is None or rule.tools.has("read_file")) and rule.effect != "write"
             if selects and not rule.grants and (rule.paths or "path" in (rule.args or ())):
                 yield rule
+
+    def inherited(self) -> Formula:
+        """`policy.stores.inherited`: a tool that keeps a file refuses what the file tools would."""
+        shape = self.calls.shape
+        if not (shape.is_built_in and shape.facts in KEPT_IN_FILES):
+            return False
+        names = ("write_file", "edit_file") if self.facts.effect == "write" else ("read_file",)
+        return any_of(
+            all_of(
+                self._catches(replace(rule, args={n: a for n, a in (rule.args or {}).items() if n == "path"}))
+            )
+            for rule in selecting(self.document.rules, self.calls.agent)
+            if not rule.grants and (rule.paths or rule.carrying or "path" in (rule.args or ()))
+            if not rule.selects_tool(self.facts) and any(rule.selects_tool(BUILT_IN[name]) for name in names)
+        )
 
     @cached_property
     def denied(self) -> Formula:

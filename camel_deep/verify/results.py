@@ -23,7 +23,7 @@ Grant = Literal["trusted", "public", "lookup"]
 Holds = Callable[[Formula], Formula]
 """Says that there is a path, or a host, and that it passes a test."""
 
-_SHOW_CONTENT = ("grep", "edit_file")
+_OWN_SOURCES_ONLY = ("read_file", "ls", "glob", "write_file", "delete_file")
 _GREP_FIELDS = ("path", "line", "text")
 
 
@@ -52,9 +52,9 @@ class Place:
 
 
 def labelling_tools(encoding: Encoding) -> tuple[str, ...]:
-    """Return the tools whose sources label this one's results. A host's tool may read the files it names."""
+    """Return the tools whose sources label this one's results. Most with a path show what the file holds."""
     shape = encoding.calls.shape
-    reads_files = shape.name in _SHOW_CONTENT if shape.is_built_in else bool(encoding.facts.paths)
+    reads_files = encoding.facts.paths and not (shape.is_built_in and shape.name in _OWN_SOURCES_ONLY)
     return (shape.name, "read_file") if reads_files else (shape.name,)
 
 

@@ -23,6 +23,18 @@ def _tool(name: str, effect: Effect, required: str, **defaults: Any) -> ToolFact
     return ToolFacts(name, parameters, effect, paths, hosts, lists=name in ("ls", "glob", "grep"))
 
 
+COMMAND_TOOLS = (*SHELL_TOOLS, "run_script")
+_TODOS = "/todo.md"
+KEPT_IN_FILES = (
+    _tool("edit_lines", "write", "path edits"),
+    _tool("remember", "write", "text", path="/AGENTS.md"),
+    _tool("read_todos", "read", "", path=_TODOS),
+    _tool("write_todos", "write", "todos", path=_TODOS),
+    _tool("add_todo", "write", "content", priority="medium", category="", path=_TODOS),
+    _tool("update_todo", "write", "id", content=None, status=None, priority=None, category=None, path=_TODOS),
+    _tool("complete_todo", "write", "id", path=_TODOS),
+    _tool("clear_todos", "write", "", completed_only=False, path=_TODOS),
+)
 FILE_TOOLS = (
     _tool("read_file", "read", "path", offset=0, limit=None),
     _tool("ls", "read", "", path="/"),
@@ -31,6 +43,7 @@ FILE_TOOLS = (
     _tool("write_file", "write", "path content", overwrite=False),
     _tool("edit_file", "write", "path old_string new_string", replace_all=False),
     _tool("delete_file", "write", "path"),
+    *KEPT_IN_FILES,
 )
 BUILT_IN = {
     facts.name: facts
@@ -40,6 +53,9 @@ BUILT_IN = {
         _tool("observe", "read", "value"),
         _tool("execute", "write", "command"),
         _tool("run_python", "write", "code"),
+        _tool("run_script", "write", "skill script", args=None),
+        _tool("use_skill", "read", "name", file="SKILL.md"),
+        _tool("read_reference", "read", "skill reference"),
         _tool("browser_navigate", "write", "url"),
         _tool("browser_navigate_back", "write", ""),
         _tool("browser_click", "write", "target"),
@@ -81,7 +97,7 @@ class Shape:
 
     @property
     def is_shell(self) -> bool:
-        return self.is_built_in and self.name in SHELL_TOOLS
+        return self.is_built_in and self.name in COMMAND_TOOLS
 
     def under(self, document: Document) -> ToolFacts:
         """Return the facts as `Policy.describe_tool` gives them."""
@@ -196,7 +212,4 @@ def _shapes(name: str, stands_in: bool, documents: Sequence[Document], rules: li
     tables += [source for source in sources if _singles_out(source.tools, name)]
     paths = any(table.paths for table in tables) and not any(note.paths for note in notes)
     hosts = any(table.hosts for table in tables) and not any(note.hosts for note in notes)
-    unknown = Shape(ToolFacts(name), False, stands_in, paths, hosts)
-    yield unknown
-    if name == "task" and any(rule.effect for rule in rules):
-        yield replace(unknown, facts=ToolFacts(name, effect="read"))
+    yield Shape(ToolFacts(name), False, stands_in, paths, hosts)

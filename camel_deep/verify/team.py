@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,8 @@ from camel_deep.verify.solver import GaveUp
 from camel_deep.verify.verdicts import Inconclusive, Rejected, Verdict, Verified
 
 MOST_REMEDIES = 3
+
+_flat = itertools.chain.from_iterable
 
 
 def changed(policy: Policy, **fields: Any) -> Policy:
@@ -91,10 +94,14 @@ class _Check:
         options = {self._removal(set(givers[name]), givers) for name in starts}
         for names in sorted(options, key=lambda names: (len(names), names))[:MOST_REMEDIES]:
             rules = tuple(rule for rule in self._policy.document.rules if rule.name not in names)
+            # A grant has no bearing on an agent to which it gives nothing.
+            losing = [
+                a for a, ways in self._ways.items() if any(w.rule.name in names for w in _flat(ways.values()))
+            ]
             left = derive(
-                changed(self._policy, rules=rules), self._tools, self._agents, self._prover, self._mentioned
+                changed(self._policy, rules=rules), self._tools, losing, self._prover, self._mentioned
             )
-            if not self._forbidden(name for ways in left.values() for name in ways):
+            if not self._forbidden(_flat((self._ways | left).values())):
                 yield names
 
     def _removal(self, removed: set[str], givers: Mapping[str, set[str]]) -> tuple[str, ...]:

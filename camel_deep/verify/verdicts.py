@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from camel_deep.policy.errors import quoted
+from camel_deep.policy.errors import PolicyError, quoted
 from camel_deep.policy.team import Implication
 from camel_deep.text import printable
 from camel_deep.verify.holdings import Holdings
@@ -100,12 +100,16 @@ class Inconclusive:
 Verdict = Verified | Rejected | Inconclusive
 
 
-class UnsafeTeam(Exception):
+class UnsafeTeam(PolicyError):
     """The team was not verified. The text is printable, and holds nothing but what the policy says."""
 
     def __init__(self, verdict: Rejected | Inconclusive) -> None:
-        super().__init__(verdict)
+        super().__init__(str(verdict).partition("\n")[0], "for the details, run: camel-deep verify POLICY")
+        self.args = (verdict,)
         self.verdict = verdict
+
+    def __str__(self) -> str:
+        return str(self.verdict)
 
 
 def _sorted(capabilities: Mapping[str, frozenset[str]]) -> dict[str, list[str]]:

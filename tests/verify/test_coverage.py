@@ -5,12 +5,15 @@ import inspect
 import typing
 from contextlib import ExitStack
 
-from camel_deep.policy import Request, ToolFacts, schema
-from camel_deep.policy.builtin import is_built_in
+from camel_deep.labels import CLEAN
+from camel_deep.policy import Request, ToolFacts, builtin, schema
 from camel_deep.runtime.builtins import OBSERVE, extract_tool
+from camel_deep.runtime.skills import SkillTools
 from camel_deep.runtime.toolkits import KitOptions, built_in_tools
 from camel_deep.tools.base import Workbench
 from camel_deep.tools.files import MemoryBackend, file_tools
+from camel_deep.tools.files.rewriting import make_tool
+from camel_deep.tools.memory import remembering
 from camel_deep.verify.shapes import BUILT_IN
 from tests.verify.worlds import policy
 
@@ -67,11 +70,21 @@ def test_the_proofs_know_all_that_a_request_holds():
 
 
 def test_the_table_of_built_in_tools_is_true():
-    rules = policy('[sandbox]\n[[allow]]\ntools = ["fetch_url", "browser_navigate"]')
+    rules = policy(f"[sandbox]\n[[allow]]\ntools = {list(BUILT_IN)}")
     with ExitStack() as cleanup:
         bench = Workbench(rules, MemoryBackend(), (), None, None, None, cleanup)
-        tools = [*file_tools(bench.backend), *built_in_tools(bench, KitOptions(), ())]
-    extract = extract_tool(*[None for _ in inspect.signature(extract_tool).parameters])
-    real = {tool.name: tool.facts for tool in (*tools, OBSERVE, extract)}
-    assert real == BUILT_IN
-    assert all(map(is_built_in, BUILT_IN))
+        skills = SkillTools({}, {}, CLEAN)
+        tools = [
+            *file_tools(bench.backend),
+            *built_in_tools(bench, KitOptions(), ()),
+            *skills.reading(),
+            skills.running(bench, None),
+            make_tool(remembering(("/AGENTS.md",), None), bench.backend, None),
+            extract_tool(*[None for _ in inspect.signature(extract_tool).parameters]),
+            OBSERVE,
+        ]
+    assert {tool.name: tool.facts for tool in tools} == BUILT_IN
+
+
+def test_no_built_in_tool_is_missing_from_the_table():
+    assert {name for name in builtin._BUILT_IN.include if "*" not in name} <= {*BUILT_IN, "task"}

@@ -46,6 +46,11 @@ WIDER = {
         '[[allow]]\ntools = ["grep"]',
         "left out of the listing",
     ),
+    "what the todo list inherits": (
+        '[[allow]]\ntools = ["add_todo"]\n[[deny]]\ntools = ["write_file"]\npaths = ["/a"]',
+        '[[allow]]\ntools = ["add_todo"]',
+        "a rule on the file tools stopped it",
+    ),
     "hosts": (FETCH + 'hosts = ["a.example.com"]', FETCH + 'hosts = ["*.example.com"]', "x.example.com"),
     "a local host by name": (
         FETCH + 'hosts = ["*"]',

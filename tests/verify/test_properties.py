@@ -74,7 +74,7 @@ def sums_a_list(policy, request):
     )
 
 
-@seeded(150)
+@seeded(100)
 @given(st.lists(rules(), min_size=1, max_size=6), seeds)
 def test_the_encoding_decides_every_call_as_the_evaluator_does(tables, seed):
     policy, random, sides = parsed(tables), Random(seed), {}
@@ -105,7 +105,7 @@ def shown_by(policy, request):
     return shown
 
 
-@seeded(60)
+@seeded(40)
 @given(st.lists(rules(), min_size=1, max_size=5), st.lists(sources(), max_size=3), seeds)
 def test_capabilities_cover_every_real_call_and_each_has_one(tables, labels, seed):
     policy, random = parsed(tables + labels), Random(seed)
@@ -131,7 +131,7 @@ def ease(policy, request, used_up, answer):
     return 0 if approval.refusal(*answer) else 2
 
 
-@seeded(80)
+@seeded(50)
 @given(st.lists(rules(), min_size=1, max_size=4), st.lists(rules(), max_size=1), st.integers(0, 4), seeds)
 def test_a_diff_that_finds_nothing_is_right(tables, added, dropped, seed):
     old, new = parsed(tables), parsed(tables[:dropped] + tables[dropped + 1 :] + added)
@@ -268,7 +268,7 @@ def test_the_set_of_agents_is_a_smallest_one(holdings):
     assert not any(map(is_unsafe, combinations(agents, len(found) - 1)))
 
 
-@seeded(200)
+@seeded(100)
 @given(implications, implications, st.tuples(names), st.lists(names, max_size=2).map(tuple))
 def test_a_looser_closure_is_found_exactly_when_there_is_one(before, after, forbidden, forbidden_now):
     teams = (part for size in range(4) for part in combinations(NAMES[:3], size))

@@ -48,7 +48,8 @@ def test_a_mistake_is_refused_with_its_line(text, words):
 
 
 def test_the_team_is_the_root_and_its_transitive_delegates():
-    text = '[agent.main]\ndelegates = ["b"]\n[agent.b]\ndelegates = ["c"]\n[agent.c]\ndelegates = ["b"]\n[agent.d]'
+    links = {"main": ["b"], "b": ["c"], "c": ["b"], "d": []}
+    text = "".join(f"[agent.{name}]\ndelegates = {delegates}\n" for name, delegates in links.items())
     assert policy(text).document.team.members() == ("main", "b", "c")
     assert policy("").document.team.members() == ("main",)
 
@@ -56,6 +57,12 @@ def test_the_team_is_the_root_and_its_transitive_delegates():
 def test_an_empty_list_of_tools_is_none_and_no_list_is_all():
     team = policy("[agent.a]\ntools = []\n[agent.b]").document.team
     assert (team.agent("a").has_tool("ls"), team.agent("b").has_tool("ls")) == (False, True)
+
+
+def test_an_exposed_agent_has_observe_unless_it_is_excluded():
+    exposed = "[agent.a]\nexposed = true\ntools = "
+    assert policy(exposed + '["ls"]').document.team.agent("a").has_tool("observe")
+    assert not policy(exposed + '["ls", "!observe"]').document.team.agent("a").has_tool("observe")
 
 
 def test_extract_is_forbidden_under_its_other_name_too():

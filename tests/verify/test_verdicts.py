@@ -74,7 +74,8 @@ def test_a_capability_that_no_real_call_shows_is_inconclusive():
     # Each amount fits the budget, and their sum cannot.
     amount = '{ min = 60, budget = "pot" }'
     rules = policy(
-        f'[budget.pot]\nmax = 100\nper = "run"\n[[allow]]\ntools = ["pay"]\nargs.a = {amount}\nargs.b = {amount}\n'
+        f'[budget.pot]\nmax = 100\nper = "run"\n[[allow]]\ntools = ["pay"]\n'
+        f"args.a = {amount}\nargs.b = {amount}\n"
         '[closure]\nforbid = ["calls:pay"]'
     )
     tools = {"main": [ToolFacts("pay", {"a": REQUIRED, "b": REQUIRED})]}
