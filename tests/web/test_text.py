@@ -43,6 +43,10 @@ def test_broken_markup_is_read_in_one_pass(piece):
     assert readable("start " + piece * 100_000, "http://a.test/") == "start"
 
 
+def test_a_run_of_empty_cells_is_cut_short():
+    assert readable("a<td>" + "<td>" * 100_000 + "b", "http://a.test/") == "a " + "| " * 1000 + "b"
+
+
 def test_a_huge_number_and_a_bad_link_are_no_error():
     assert readable(f"<a href='http://['>x</a> &#{'9' * 5000}", "http://a.test/") == "x \ufffd"
 

@@ -29,6 +29,8 @@ _LINES = {
     *("aside", "form", "figure", "figcaption", "caption", "option", "summary", "address", "fieldset"),
 }
 _STEPS_BETWEEN_POLLS = 4096
+_LONGEST_MARK = 2_000
+"""Each empty cell copies the mark, so without this a long row would take quadratic time."""
 _MOST_LINK_CHARACTERS = 10_000_000
 """Each link repeats the page's URL, so without this a small page could make a huge text."""
 
@@ -113,7 +115,8 @@ class _Page:
             self._in_cell = not closing
             if not closing:
                 self._space = True
-                self._mark += "| " if self._cells else ""
+                if self._cells and len(self._mark) < _LONGEST_MARK:
+                    self._mark += "| "
                 self._cells += 1
         elif name in _PARAGRAPHS or name in _LINES:
             self._block(name, closing)
