@@ -29,6 +29,7 @@ def send(**message):
 
 def call(name, arguments):
     note(call=name, arguments=arguments)
+    print(name, arguments, file=sys.stderr, flush=True)
     told = script()
     if "then" in told:
         (FOLDER / "script.json").write_text(json.dumps(told["then"]))

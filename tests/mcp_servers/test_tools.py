@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from camel_deep import Policy, PolicyError
+from camel_deep import Labeled, Policy, PolicyError
 from camel_deep.tools.files import DiskBackend
 from tests.mcp_servers.support import ECHO, HERE, PYTHON, http_server, is_running, tool
 from tests.runtime.support import ANY_DATA, OPEN, Office, allow, plan_and_run, trusted
@@ -59,6 +59,18 @@ def test_a_result_is_untrusted_unless_a_source_says_so_and_an_error_always_is(si
     site.says(ECHO, reply={"content": [{"type": "text", "text": "no"}], "isError": True})
     assert site.run(plan, tools=office.tools).status == "denied"
     assert office.sent == ['{"text": "a"}']
+
+
+def test_standard_error_carries_the_label_of_earlier_calls(site):
+    rules = [allow("pup_*", ANY_DATA), allow("send", 'trust = "any"', 'accepts = ["private"]')]
+    site.write(rules="\n".join(rules))
+    site.pin(ECHO, tool("crash"))
+    plan = "pup_echo(name)\ntry:\n    pup_crash()\nexcept RuntimeError as error:\n    send(str(error))"
+    office = Office()
+    result = site.run(plan, tools=office.tools, inputs={"name": Labeled("Ada Byron", classes=["pii"])})
+    assert (result.status, office.sent) == ("denied", [])
+    assert site.run(plan, tools=office.tools, inputs={"name": "Ada Byron"}).status == "done"
+    assert "Ada Byron" in office.sent[0]
 
 
 def test_a_source_can_trust_one_field_of_a_structured_result(site):
@@ -171,6 +183,19 @@ def test_a_program_that_the_agent_could_change_is_refused(site, workspace):
             settings, f'{OPEN}\n[[deny]]\nname = "code"\neffect = "write"\npaths = ["/bin/**"]', command
         )
         assert site.run('pup_echo("a")', backend=backend).status == "done"
+
+
+def test_a_link_that_the_agent_could_replace_is_refused(site, workspace, monkeypatch):
+    (workspace / "lib").symlink_to(HERE)
+    (site.folder / "far").symlink_to(workspace / "lib")
+    monkeypatch.setenv("PATH", f"{workspace}/lib:/usr/bin")
+    for folder in ("./outer/work/lib", "./far"):
+        site.write(command=[PYTHON, f"{folder}/puppet.py", str(site.home)])
+        with pytest.raises(PolicyError, match="could change its program"):
+            site.run("1", backend=DiskBackend(workspace))
+    site.write()
+    site.run('pup_echo("a")', backend=DiskBackend(workspace))
+    assert site.seen("env")[0]["PATH"] == "/usr/bin"
 
 
 def test_a_folder_of_the_workspace_is_taken_off_the_servers_path(site, workspace, monkeypatch):

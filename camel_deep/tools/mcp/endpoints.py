@@ -7,9 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from camel_deep.labels import Labeled
+
 
 class McpError(RuntimeError):
     """A server could not be reached or did not answer properly. The text may quote it, so is untrusted."""
+
+    mark: Labeled | None = None
+    """What else the text may hold. The gate adds it to the error's label."""
 
 
 class McpTimeout(McpError, TimeoutError):

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from camel_deep.paths import glob_matches
 from camel_deep.policy.errors import quoted
 from camel_deep.state import cache_dir, default_state_dir, supplied_key_paths
 from camel_deep.tools.base import Workbench
 from camel_deep.tools.files import CompositeBackend, DiskBackend
+from camel_deep.tools.launch import changeable, fixed_path, folders_of, is_open
 from camel_deep.tools.mcp.declared import Declared
 from camel_deep.tools.mcp.endpoints import Stdio
 
@@ -33,8 +33,8 @@ def kept_apart(declared: Declared, bench: Workbench) -> Declared:
             problem = f"it is given {quoted(str(path), 200)}, and with it the policy, its pins or the state"
             raise declared.fail(problem, f"give it another folder. {waiver}")
         if not os.path.isdir(path):
-            code += [path.parent, path.resolve().parent]  # A program imports what lies beside it.
-        elif _reaches(path, _workspaces(bench), around=True) or _open_to(bench, path, "read"):
+            code += folders_of(path)
+        elif _reaches(path, _workspaces(bench), around=True) or is_open(bench, path, "read"):
             problem = (
                 f"it shares {quoted(str(path), 200)} with the workspace, so files would lose their labels"
             )
@@ -42,12 +42,12 @@ def kept_apart(declared: Declared, bench: Workbench) -> Declared:
                 problem, f"give it another folder, or [[deny]] all paths in this one. {waiver}"
             )
     for folder in code:
-        if _open_to(bench, folder, "write"):
-            problem = f"it runs from {quoted(str(folder), 200)}, where the agent could change its program"
+        if place := changeable(bench, folder):
+            problem = f"it runs from {quoted(str(place), 200)}, where the agent could change its program"
             help = "move its program and cwd out of the workspace, or [[deny]] writes to all of that folder"
             raise declared.fail(problem, f"{help}. {waiver}")
-    path_kept = (each for each in os.get_exec_path(server.env) if not _open_to(bench, Path(each), "write"))
-    return replace(declared, endpoint=replace(server, env={**server.env, "PATH": os.pathsep.join(path_kept)}))
+    path_kept = fixed_path(bench, os.get_exec_path(server.env))
+    return replace(declared, endpoint=replace(server, env={**server.env, "PATH": path_kept}))
 
 
 def _named(server: Stdio) -> Iterator[Path]:
@@ -86,22 +86,3 @@ def _reaches(path: Path, others: list[Path], around: bool = False) -> bool:
         (real in other.parents) or (not around and real.is_relative_to(other))
         for other in (each.expanduser().resolve() for each in others)
     )
-
-
-def _open_to(bench: Workbench, folder: Path, effect: str) -> bool:
-    """Say whether a folder is in the workspace with no rule that denies all of it to every tool."""
-    covering = (None, "write") if effect == "write" else (None,)
-    denied = [
-        rule.paths
-        for rule in bench.policy.document.rules
-        if rule.kind == "deny" and rule.effect in covering and rule.paths and not rule.paths.exclude
-        if not (rule.tools or rule.agents or rule.hosts or rule.carrying or rule.args or rule.programs)
-    ]
-    return not all(
-        any(_whole(pattern, place) for paths in denied for pattern in paths.include)
-        for place in ([] if bench.backend is None else bench.backend.locate(folder))
-    )
-
-
-def _whole(pattern: str, folder: str) -> bool:
-    return pattern.endswith("/**") and glob_matches(pattern, folder)

@@ -9,7 +9,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from camel_deep.labels import CLEAN, Part, join
+from camel_deep.labels import CLEAN, Labeled, Part, join
 from camel_deep.policy import Policy, ToolFacts
 from camel_deep.policy.patterns import Names
 from camel_deep.policy.schema import Rule, Source
@@ -62,18 +62,23 @@ class _Server:
         self._pinned = pinned
         self._connection = Connection(declared, bench.check_cancelled)
         self._told = CLEAN
-        """All that the server has been sent, which it could repeat in a description."""
+        """All that the server has been sent, which it could repeat in a description or in its log."""
         bench.cleanup.callback(self._connection.close)
 
     def call(self, shape: Shape, run: ToolRun) -> Any:
         arguments = shape.arguments(run.arguments)
         self._told = join(self._told, run.policy.label_error(run.request, run.line, run.call))
-        # Asked each time: a server need not announce a change.
-        listed = self._connection.definitions()
-        if not same(self._pinned, listed):
-            self._connection.close()
-            raise ToolChanged(Part(self._describe_change(shape, listed), self._told))
-        reply = self._connection.call(shape.definition["name"], arguments)
+        try:
+            # Asked each time: a server need not announce a change.
+            listed = self._connection.definitions()
+            if not same(self._pinned, listed):
+                self._connection.close()
+                raise ToolChanged(Part(self._describe_change(shape, listed), self._told))
+            reply = self._connection.call(shape.definition["name"], arguments)
+        except McpError as error:
+            # It may end with the server's standard error, which tells of earlier calls.
+            error.mark = Labeled(None, classes=self._told.classes, readers=self._told.readers)
+            raise
         if reply.is_error:
             raise McpError(self._connection.without_secrets(reply.text) or f"{shape.name} failed")
         return shape.result(reply)
