@@ -4,6 +4,7 @@ import pytest
 
 from camel_deep import Labeled, run_plan
 from camel_deep.tools.browser.config import BrowserConfig
+from camel_deep.tools.files import DiskBackend
 from tests.web.support import allowing
 
 ABSENT = BrowserConfig(server_path="no-such-program")
@@ -58,3 +59,29 @@ def test_a_secret_branch_needs_a_label_that_covers_it_either_way(more, runs):
         browser=ABSENT,
     )
     assert ("no-such-program" if runs else "label does not cover") in result.error
+
+
+WRITING = '[[allow]]\nname = "edit"\ntools = ["edit_file"]\n'
+FROZEN = '[[deny]]\nname = "code"\neffect = "write"\npaths = ["/bin/**"]\n'
+
+
+@pytest.mark.parametrize("setting", ["server_path", "executable_path"])
+@pytest.mark.parametrize(("more", "starts"), [(WRITING, False), (WRITING + FROZEN, True), ("", True)])
+def test_a_program_that_the_agent_could_change_is_not_started(tmp_path, monkeypatch, setting, more, starts):
+    work, started = tmp_path / "work", tmp_path / "started"
+    (work / "bin").mkdir(parents=True)
+    (tmp_path / "bin").mkdir()
+    inside, outside = work / "bin" / "stand-in", tmp_path / "bin" / "stand-in"
+    for program in (inside, outside):
+        program.write_text(f'#!/bin/sh\necho "$PATH" > {started}\n')
+        program.chmod(0o700)
+    monkeypatch.setenv("PATH", f"{work}/tools:.:/usr/bin")
+    result = run_plan(
+        'browser_navigate("http://a.test/")',
+        policy=allowing("a.test", tools='"browser_*"', more=more),
+        backend=DiskBackend(work),
+        browser=BrowserConfig(**{"server_path": outside, "executable_path": outside, setting: inside}),
+    )
+    assert started.exists() == starts == ("could change" not in result.error), result.error
+    if starts and more:
+        assert started.read_text() == "/usr/bin\n"

@@ -8,15 +8,16 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from camel_deep.tools.base import Workbench
 from camel_deep.tools.browser.config import BrowserConfig
 from camel_deep.tools.browser.page import Node, PageElement
-from camel_deep.tools.browser.programs import SERVER_VERSION, find_chromium, find_server
+from camel_deep.tools.browser.programs import SERVER_VERSION, check_fixed, find_chromium, find_server
 from camel_deep.tools.browser.proxy import NOWHERE, USER, Proxy
+from camel_deep.tools.launch import fixed_path
 from camel_deep.tools.mcp.client import Client, Reply, Stdio
 
 ERROR_PAGE = "chrome-error:"
@@ -37,6 +38,23 @@ _FLAGS = (
     f"--component-updater=url-source=https://{NOWHERE}/",
     f"--gaia-url=https://{NOWHERE}/",
 )
+_DIALOG_SCRIPT = "dialogs.cjs"
+# The server holds a dialog open, and meanwhile reports a navigation as done without making it. So each
+# is answered at once: no to what it asks, but yes to leaving, or a page could keep the browser.
+_ANSWER_DIALOGS = """
+const note = kind => require("fs").writeFileSync(`${__dirname}/dismissed/${kind}`, "");
+exports.default = ({page}) => {
+    page.removeAllListeners("dialog");
+    page.removeAllListeners("filechooser");
+    page.on("filechooser", () => note("chooser"));
+    page.on("dialog", dialog => {
+        const leaving = dialog.type() === "beforeunload";
+        if (!leaving) note("dialog");
+        (leaving ? dialog.accept() : dialog.dismiss()).catch(() => {});
+    });
+};
+"""
+_NOTICES = {"dialog": "a dialog was dismissed", "chooser": "a request for a file was dismissed"}
 _FOR_A_WINDOW = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR")
 _TAB = re.compile(r"- [0-9]+:(?P<current> \(current\))? \[(?P<rest>.*)\)(?: \[crashed\])?", re.DOTALL)
 _BEFORE_URL = re.compile(r"\]\((?=[a-z][a-z-]*:)")
@@ -58,9 +76,10 @@ class Failed(RuntimeError):
 class Driver:
     """One Chromium with a throwaway profile, which can reach only the proxy."""
 
-    def __init__(self, config: BrowserConfig, proxy: Proxy, check_cancelled: Callable[[], None]) -> None:
+    def __init__(self, config: BrowserConfig, proxy: Proxy, bench: Workbench) -> None:
         server, chromium = find_server(config.server_path), find_chromium(config.executable_path)
-        self.dialogs: list[str] = []
+        check_fixed(bench, server)
+        check_fixed(bench, chromium)
         with ExitStack() as stack:
             folder = stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="cd-", ignore_cleanup_errors=True)
@@ -68,12 +87,16 @@ class Driver:
             # In a file of a private folder, since other users can read a command line.
             settings = Path(folder, "settings.json")
             settings.write_text(json.dumps(_settings(config, chromium, proxy, folder)))
-            kept = ("PATH", "LANG", "TZ", *(() if config.headless else _FOR_A_WINDOW))
+            Path(folder, _DIALOG_SCRIPT).write_text(_ANSWER_DIALOGS)
+            self._dismissed = Path(folder, "dismissed")
+            self._dismissed.mkdir()
+            kept = ("LANG", "TZ", *(() if config.headless else _FOR_A_WINDOW))
             env = {name: os.environ[name] for name in kept if name in os.environ}
+            env["PATH"] = fixed_path(bench, os.get_exec_path())
             stdio = Stdio(
                 [server, "--config", str(settings)], env | {"HOME": folder, "TMPDIR": folder}, folder
             )
-            client = Client(stdio, timeout=_START_SECONDS, check_cancelled=check_cancelled)
+            client = Client(stdio, timeout=_START_SECONDS, check_cancelled=bench.check_cancelled)
             self._client = stack.enter_context(client)
             self.close = stack.pop_all().close
 
@@ -119,6 +142,13 @@ class Driver:
         reply = self._call("browser_take_screenshot", {"type": "png", "fullPage": full_page})
         return base64.b64decode(next(block["data"] for block in reply.content if block["type"] == "image"))
 
+    def take_notices(self) -> list[str]:
+        """Say what was dismissed since the last time."""
+        kinds = [kind for kind in _NOTICES if (self._dismissed / kind).exists()]
+        for kind in kinds:
+            (self._dismissed / kind).unlink()
+        return [_NOTICES[kind] for kind in kinds]
+
     def _call(self, tool: str, arguments: dict[str, Any]) -> Reply:
         for _ in range(_MOST_DIALOGS):
             # As JSON, in which a page's text cannot pass for the server's own.
@@ -132,11 +162,11 @@ class Driver:
         raise Failed("the page keeps opening dialogs")
 
     def _dismiss(self) -> None:
-        """Say no: a plan has agreed to nothing that a dialog asks, and gives no file."""
+        """A new tab can open a dialog before the script that answers them has been loaded for it."""
         if not self._client.call("browser_handle_dialog", {"accept": False}, timeout=_CALL_SECONDS).is_error:
-            self.dialogs.append("a dialog was dismissed")
+            (self._dismissed / "dialog").touch()
         elif not self._client.call("browser_file_upload", {}, timeout=_CALL_SECONDS).is_error:
-            self.dialogs.append("a request for a file was dismissed")
+            (self._dismissed / "chooser").touch()
 
 
 def selector(element: PageElement) -> str:
@@ -176,6 +206,7 @@ def _settings(config: BrowserConfig, chromium: str, proxy: Proxy, folder: str) -
         "browser": {
             "browserName": "chromium",
             "isolated": True,
+            "initPage": [os.path.join(folder, _DIALOG_SCRIPT)],
             "launchOptions": launch,
             "contextOptions": context,
         },

@@ -20,6 +20,14 @@ from camel_deep.tools.web.urls import Url, parse_url
 
 NAVIGATE = "browser_navigate"
 
+_NO_PAGE = (
+    f"no page is open.\nhelp: call {NAVIGATE} first. "
+    "A run that is resumed has lost its page; to keep the page, answer while the run waits"
+)
+_ASTRAY = (
+    "an earlier plan made the last step already, so it was not repeated, and the browser is on another "
+    f'page or on none.\nhelp: to load a page again, give {NAVIGATE} its URL with a new fragment, such as "#2"'
+)
 _AS_THE_PROXY_REFUSES = ("net::ERR_EMPTY_RESPONSE", "net::ERR_CONNECTION_", "net::ERR_FAILED")
 
 
@@ -34,6 +42,10 @@ class Session:
         self._navigation: Request | None = None
         self._site: Url | None = None
         """Where the browser was when it was last looked at. Calls are decided for this host."""
+        self._left_at: str | None = None
+        """The URL of the page that the last write gave."""
+        self._astray = False
+        """Whether a retry has since been given the record of another page."""
         self._failures: dict[str, OSError] = {}
         self.held: Label = CLEAN
         """All that was sent to the browser, and all the hosts that it has heard from."""
@@ -45,11 +57,8 @@ class Session:
         if request.tool.name == NAVIGATE:
             # Cookies and history go along, but no page has a say in where to.
             return carrying(request, secrecy(self.held))
-        if self._site is None:
-            text = (
-                f"{request.tool.name} is denied: no page is open.\nhelp: call {NAVIGATE} first. "
-                "A run that is resumed has lost its page; to keep the page, answer while the run waits"
-            )
+        if self._astray or self._site is None:
+            text = f"{request.tool.name} is denied: {_ASTRAY if self._astray else _NO_PAGE}"
             raise CannotWiden(Refusal(text, text, join(self.held.selected, request.conditions)))
         return carrying(request, self.held.selected)._replace(hosts=(self._site.host,))
 
@@ -65,12 +74,19 @@ class Session:
         )
         return Refusal(text, text, carried(run.request))
 
+    def repeated(self, request: Request, page: Any) -> None:
+        """A retry has been given a recorded page, so its plan takes that one to be open."""
+        # Other conditions must not show in whether a later call is denied.
+        if self.held.covers(request.conditions):
+            self.held = join(self.held, carried(request))
+            self._astray = self._left_at is None or getattr(page, "url", None) != self._left_at
+
     def perform(self, action: Callable[..., Any], run: ToolRun) -> Part:
         """Run one tool. The proxy narrows before any of the call's data reaches the browser."""
         request = run.request
         self.held = join(self.held, carried(request))
         if request.tool.name == NAVIGATE:
-            self._navigation = request
+            self._navigation, self._left_at, self._astray = request, None, False
         try:
             self._proxy = self._proxy or Proxy()
             self._narrow(request)
@@ -79,6 +95,8 @@ class Session:
             value = action(self, **run.arguments)
             if request.tool.effect == "read":
                 self._check_readable(request)
+            else:
+                self._left_at = value.url
         except Exception as error:
             label = self._absorb(run)
             raise HostError(self._explained(error), label) from None
@@ -87,7 +105,7 @@ class Session:
     def close(self) -> None:
         """End the browser. The proxy goes first, so that a closing page sends nothing."""
         proxy, driver = self._proxy, self._driver
-        self._proxy = self._driver = self._site = None
+        self._proxy = self._driver = self._site = self._left_at = None
         try:
             if proxy is not None:
                 proxy.close()
@@ -101,14 +119,14 @@ class Session:
     def driver(self) -> Driver:
         assert self._proxy is not None
         if self._driver is None:
-            self._driver = Driver(self._config, self._proxy, self._bench.check_cancelled)
+            self._driver = Driver(self._config, self._proxy, self._bench)
         return self._driver
 
     def page(self) -> Page:
         """Read the page, wherever it now is."""
         tree = self.driver.tree()
         tab = self.look()
-        notices, self.driver.dialogs = self.driver.dialogs, []
+        notices = self.driver.take_notices()
         return page_of(tab.url, tab.title, tree, notices + list(map(str, self._failed_requests().values())))
 
     def look(self) -> Tab:
@@ -145,8 +163,11 @@ class Session:
     def _absorb(self, run: ToolRun) -> Label:
         """Any host that the browser has heard from may have had a part in what it shows."""
         heard = self._proxy.hosts() if self._proxy is not None else ()
-        request = run.request._replace(hosts=tuple(dict.fromkeys(run.request.hosts + heard)))
-        self.held = join(self.held, run.policy.label_error(request, run.line, run.call)).untrusted
+        hosts = tuple(dict.fromkeys(run.request.hosts + heard))
+        # The proxy admitted each as a navigation, so the sources for that tool apply however it was reached.
+        for request in filter(None, (run.request, self._navigation)):
+            label = run.policy.label_error(request._replace(hosts=hosts), run.line, run.call)
+            self.held = join(self.held, label).untrusted
         if self._proxy is not None:
             self._narrow(run.request)
         return self.held

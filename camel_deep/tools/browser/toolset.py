@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from camel_deep.policy import Effect
@@ -96,8 +97,7 @@ def tools_for(bench: Workbench, config: BrowserConfig) -> list[Tool]:
     tools = []
     for action in (*_WRITES, *_READS):
         effect: Effect = "read" if action in _READS else "write"
-        tools.append(
-            declare(action, effect, partial(session.perform, action), session.precheck, session.widen)
-        )
+        tool = declare(action, effect, partial(session.perform, action), session.precheck, session.widen)
+        tools.append(replace(tool, on_repeat=session.repeated))
     session.held = starting_label(bench.policy, tools[0].facts, bench.agent)
     return tools
