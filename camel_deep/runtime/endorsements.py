@@ -29,7 +29,7 @@ class Endorsements(NamedTuple):
     def of(backend: Backend, path: str) -> Endorsements | None:
         """Return None for a file that is not on disk."""
         if isinstance(backend, CompositeBackend):
-            backend, path = backend._route(path)
+            backend, path = backend.route(path)
         return Endorsements(backend, path) if isinstance(backend, DiskBackend) else None
 
     @property

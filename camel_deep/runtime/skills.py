@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from inspect import Parameter, Signature
@@ -17,7 +18,7 @@ from camel_deep.policy.mounts import mounted_label
 from camel_deep.policy.policy import skill_pins_path
 from camel_deep.policy.region import Region, child
 from camel_deep.policy.sandbox import Mount, Sandbox
-from camel_deep.policy.schema import PRIVATE
+from camel_deep.policy.schema import PRIVATE, Flow
 from camel_deep.policy.stores import write_flows
 from camel_deep.runtime.builtins import Observed
 from camel_deep.runtime.memory import hidden_by, with_trust
@@ -74,6 +75,7 @@ class Shelf:
 
     def _add_folder(self, folder: Path) -> None:
         label, found = self._shown(folder, CLEAN), set()
+        argument = shlex.quote(str(folder))
         try:
             places = skill_folders(folder)
         except OSError as error:
@@ -85,25 +87,33 @@ class Shelf:
         for place in places:
             try:
                 if place.name not in self._pins:
-                    raise BadSkill(f"it is not pinned.\n{self._fix(str(folder))}")
+                    raise BadSkill(f"it is not pinned.\n{self._fix(argument)}")
                 skill = read_folder(place)
                 own = self._shown(place, label)
                 self._check_shown(place, skill, own)
-                self._admit(skill, str(folder))
+                self._admit(skill, argument)
                 found.add(place)
                 label = own
             except BadSkill as error:
                 self._warn(f"The skill {str(place)!r} was skipped: {error}", label)
-        pinned = {Path(pin.folder) for pin in self._pins.values() if pin.folder}
-        expected = {place for place in pinned if folder in (place, place.parent)}
-        expected |= {p for p in places if p.name in self._pins and self._pins[p.name].folder is None}
+        expected = self._expected(folder)
         for place in expected - found:
             label = self._shown(place, label)
         if found != expected and any(self._flows(place) for place in found ^ expected):
             label = with_trust(label, Trust.CHOSEN)  # A plan may have picked which skills the planner gets.
-            self._warn(f'Until the skills in {folder} match their pins, plans count as "chosen".', label)
-        if found or expected:
+            text = f'Until the skills in {folder} match their pins, plans count as "chosen".'
+            self._warn(f"{text}\n{self._fix(argument)}", label)
+        if self._pins:
             self.label = join(self.label, label)
+
+    def _expected(self, folder: Path) -> set[Path]:
+        """Return where pinned skills should be. A pin from the host names no folder, so its name must do."""
+        places = set()
+        for name, pin in self._pins.items():
+            place = Path(pin.folder) if pin.folder else folder if folder.name == name else folder / name
+            if folder in (place, place.parent) and (pin.folder or os.path.lexists(place)):
+                places.add(place)
+        return places
 
     def _admit(self, skill: Skill, argument: str) -> None:
         pin = self._pins.get(skill.name)
@@ -119,7 +129,7 @@ class Shelf:
             return (
                 f"help: review it with: camel-deep skills show {argument}; then pass SkillsConfig(pins=...)"
             )
-        return f"help: review it with: camel-deep skills pin {policy} {argument}"
+        return f"help: review it with: camel-deep skills pin {shlex.quote(str(policy))} {argument}"
 
     def _warn(self, text: str, label: Label) -> None:
         if len(self.warnings) < _MOST_WARNINGS:
@@ -128,7 +138,7 @@ class Shelf:
     def _paths(self, folder: Path) -> list[str]:
         return [] if self._bench.backend is None else self._bench.backend.locate(folder)
 
-    def _flows(self, folder: Path) -> list[Any]:
+    def _flows(self, folder: Path) -> list[Flow]:
         document = self._bench.policy.document
         return [flow for path in self._paths(folder) for flow in write_flows(document, Region.tree(path))]
 

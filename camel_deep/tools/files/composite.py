@@ -64,11 +64,11 @@ class CompositeBackend(Backend):
     def kind(self, path: str) -> Kind | None:
         if self._routes_in(path):
             return Kind.FOLDER
-        backend, inner = self._route(path)
+        backend, inner = self.route(path)
         return backend.kind(inner)
 
     def entries(self, path: str) -> list[Entry]:
-        backend, inner = self._route(path)
+        backend, inner = self.route(path)
         routed = self._routes_in(path)
         found = [] if routed and backend.kind(inner) is not Kind.FOLDER else backend.entries(inner)
         return [e for e in found if e.name not in routed] + [Entry(name, Kind.FOLDER) for name in routed]
@@ -86,7 +86,7 @@ class CompositeBackend(Backend):
         backend.tighten(inner, label)
 
     def stored_label(self, path: str) -> Label:
-        backend, inner = self._route(path)
+        backend, inner = self.route(path)
         inside = (mounted.stored_label("/") for at, mounted in self._mounts.items() if below(at, path))
         return join_all([backend.stored_label(inner), *inside])
 
@@ -99,14 +99,14 @@ class CompositeBackend(Backend):
         backend.delete(inner)
 
     def locked(self, path: str) -> AbstractContextManager[object]:
-        backend, inner = self._route(path)
+        backend, inner = self.route(path)
         return backend.locked(inner)
 
     def locate(self, host_path: Path) -> list[str]:
         return [path for prefix in self._mounts for path in self._visible(prefix, host_path)]
 
     def between_commands(self, path: str, label: Label) -> AbstractContextManager[None]:
-        backend, inner = self._route(path)
+        backend, inner = self.route(path)
         return backend.between_commands(inner, label)
 
     def disk_holding(self, path: str) -> DiskBackend | None:
@@ -115,7 +115,7 @@ class CompositeBackend(Backend):
         return self._mounts["/"].disk_holding(path)
 
     def keeps_labels(self, path: str) -> bool:
-        backend, inner = self._route(path)
+        backend, inner = self.route(path)
         return backend.keeps_labels(inner)
 
     def state_dirs(self) -> list[Path]:
@@ -131,14 +131,15 @@ class CompositeBackend(Backend):
     def _prefix(self, path: str) -> str:
         return max((prefix for prefix in self._mounts if below(path, prefix)), key=len)
 
-    def _route(self, path: str) -> tuple[Backend, str]:
+    def route(self, path: str) -> tuple[Backend, str]:
+        """Return the backend that holds `path`, and its path in there."""
         prefix = self._prefix(path)
         return self._mounts[prefix], below(path, prefix) or "/"
 
     def _route_file(self, path: str) -> tuple[Backend, str]:
         if self._routes_in(path):
             raise failure(errno.EISDIR)
-        return self._route(path)
+        return self.route(path)
 
     def _routes_in(self, folder: str) -> set[str]:
         """Return the names in `folder` that are a route or lead to one."""
