@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from camel_deep.labels import CLEAN, Label, Part, join
+from camel_deep.policy import ToolFacts
 from camel_deep.policy.errors import quoted
+from camel_deep.policy.team import ROOT
 from camel_deep.runtime.events import Event, Notice
 from camel_deep.runtime.toolkits import has_shell, spelt_out
 from camel_deep.text import printable
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from camel_deep.runtime.tape import Tape
 
 VERSION = 1
+_USE_SKILL = ToolFacts("use_skill", effect="read")
 _MEMORY = "# Memory\nThese are standing notes from the user. Follow them, unless the task says otherwise."
 
 
@@ -40,13 +43,40 @@ def guidance_of(memory: list[str] | None, skills: list[str] | None, *, has_plann
     return Guidance(memory_paths(memory or [DEFAULT_PATH] * has_planner), skills)
 
 
+class Briefings:
+    """Those of one run, each made once. Ask for them all before a new run's start is recorded."""
+
+    def __init__(
+        self, root: Guidance, subagents: Iterable[Mapping[str, Any]], tape: Tape | None, has_planner: bool
+    ) -> None:
+        self._root, self._tape, self._has_planner = root, tape, has_planner
+        self._specs = {spec["name"]: spec for spec in subagents}
+        self._made: dict[str, Briefing] = {}
+
+    def of(self, bench: Workbench) -> Briefing:
+        """Only the root's planner reads the memory."""
+        if bench.agent not in self._made:
+            reads_memory = self._has_planner and bench.agent == ROOT
+            self._made[bench.agent] = Briefing(bench, self._guidance(bench), self._tape, reads_memory)
+        return self._made[bench.agent]
+
+    def _guidance(self, bench: Workbench) -> Guidance:
+        """A sub-agent has skills of its own, or else the root's along with the root's tools."""
+        spec = self._specs.get(bench.agent, {})
+        if "skills" in spec:
+            return self._root._replace(skills=spec["skills"])
+        if bench.agent == ROOT or ("tools" not in spec and bench.policy.could_allow(_USE_SKILL, bench.agent)):
+            return self._root
+        return Guidance(self._root.memory)
+
+
 class Briefing:
     """Reads the files once, for a new run. A resumed or replayed one has what its record says.
 
     Raises TypeError, ValueError or `PolicyError` for a mistake in `options`.
     """
 
-    def __init__(self, bench: Workbench, options: Guidance, tape: Tape | None, has_planner: bool) -> None:
+    def __init__(self, bench: Workbench, options: Guidance, tape: Tape | None, reads_memory: bool) -> None:
         self.text = ""
         self.label = CLEAN
         """A condition of every plan. Where a file was skipped, it covers what decided that."""
@@ -66,7 +96,7 @@ class Briefing:
             if recorded := tape.history.start.briefings.get(bench.agent):
                 self._restore(recorded)
         elif options.memory or self._folders or self._objects:
-            self._read(has_planner)
+            self._read(reads_memory)
             if tape is not None:
                 tape.briefings[bench.agent] = self._packed()
 
@@ -103,7 +133,7 @@ class Briefing:
                 tools.append(skills.running(bench, execution))
         return [tool for tool in tools if tool.name not in taken]
 
-    def _read(self, has_planner: bool) -> None:
+    def _read(self, reads_memory: bool) -> None:
         from camel_deep.runtime.memory import load_memory
         from camel_deep.tools.memory import memory_paths
 
@@ -111,7 +141,7 @@ class Briefing:
         self._memory = memory_paths(self._options.memory)
         if self._memory and bench.backend is None:
             raise ValueError("memory names files in the workspace, so it needs backend=")
-        for path in self._memory if has_planner else ():
+        for path in self._memory if reads_memory else ():
             assert bench.backend is not None
             text, label, warning = load_memory(bench, bench.backend, path)
             sections += [f"## {path}\n{text}"] if text else []
@@ -124,11 +154,11 @@ class Briefing:
         self.text = "\n\n".join(filter(None, sections))
 
     def _read_skills(self) -> str:
-        from camel_deep.runtime.skills import USE_SKILL, Shelf
+        from camel_deep.runtime.skills import Shelf
         from camel_deep.tools.skills import SkillsConfig
 
         bench = self._bench
-        if refusal := bench.policy.tool_refusal(USE_SKILL, bench.agent):
+        if refusal := bench.policy.tool_refusal(_USE_SKILL, bench.agent):
             self._warnings.append(Part(f"The skills were skipped: {refusal}.", CLEAN))
             return ""
         shelf = Shelf(bench, self._folders, self._objects, self._options.skills_config or SkillsConfig())

@@ -39,7 +39,6 @@ from camel_deep.tools.skills.skill import (
     skill_folders,
 )
 
-USE_SKILL = ToolFacts("use_skill", effect="read")
 _MOST_WARNINGS = 20
 _HOW = (
     "# Skills\nIf one of these fits the task, make your first plan only use_skill(NAME), to read its "
