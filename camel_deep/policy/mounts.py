@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from camel_deep.labels import CLEAN, Label, join
-from camel_deep.paths import fold_path
+from camel_deep.paths import fold_path, glob_matches
 from camel_deep.policy.patterns import is_glob
 from camel_deep.policy.region import Region, below, glob_within
-from camel_deep.policy.sandbox import Mount
+from camel_deep.policy.sandbox import SHELL_TOOLS, Mount
 from camel_deep.policy.schema import Document, Rule, Source
 from camel_deep.policy.sources import Claim
 
@@ -54,12 +54,7 @@ def mounted_label(
     line: int | None = None,
 ) -> Label:
     """Return a label that covers all that `mounts` can hold by path. Stored labels come on top of it."""
-    # A masked file's name still shows, so its source is left out only if the deny spells that name.
-    masked = [
-        pattern
-        for pattern in _always_restricted(document, tool, agent, ("hidden",))
-        if not is_glob(pattern.removesuffix("/**").rpartition("/")[2])
-    ]
+    masked = _left_out(document, tool, agent)
     label = CLEAN
     for mount in mounts:
         total = Claim()
@@ -72,6 +67,14 @@ def mounted_label(
                 total = total.merged(_claim(source).without_grants())
         label = join(label, Label.of(total.origin(tool, line, None, mount.path)))
     return label
+
+
+def command_sees(document: Document, tool: str, agent: str, mounted: Iterable[str], path: str) -> bool:
+    """Say whether `tool` runs a command, and the label of its mounts covers the file at `path`."""
+    if tool not in SHELL_TOOLS or not any(below(path, mount) for mount in mounted):
+        return False
+    apart = _left_out(document, tool, agent)
+    return not any(glob_matches(p, path) or glob_matches(fold_path(p), fold_path(path)) for p in apart)
 
 
 def writable_floors(
@@ -97,6 +100,15 @@ def writable_floors(
                 elif _covers_some(source, mount.path, kept):
                     total = total.merged(Claim(source.trusted or None, source.public or None))
             yield mount, Label.of(total.origin(reader, None, None, mount.path))
+
+
+def _left_out(document: Document, tool: str, agent: str) -> list[str]:
+    """A masked file's name still shows, so its source is left out only if the deny spells that name."""
+    return [
+        pattern
+        for pattern in _always_restricted(document, tool, agent, ("hidden",))
+        if not is_glob(pattern.removesuffix("/**").rpartition("/")[2])
+    ]
 
 
 def _always_restricted(document: Document, tool: str, agent: str, kinds: tuple[str, ...]) -> list[str]:

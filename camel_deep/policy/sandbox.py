@@ -17,8 +17,9 @@ BACKENDS = ("auto", "docker", "bubblewrap", "heimdall", "local")
 MOST_MOUNTS = 64
 
 _MOUNTS_EXAMPLE = 'write mounts = { "/src" = "rw", "/docs" = "ro" }'
-_WORD = r"""(?:[\w@%+=:,./-]|'[^']*+'|"[^"$`\\]*+")++"""
-_PLAIN_LINE = re.compile(rf"[ \t]*+{_WORD}(?:[ \t]++{_WORD})*+[ \t]*+")
+# No group is possessive, since Python before 3.11.5 gets those wrong. Each choice has its own first letter.
+_WORD = r"""(?:[\w@%+=:,./^-]|(?<=[\w^])~|'[^']*+'|"[^"$`\\]*+")+"""
+_PLAIN_LINE = re.compile(rf"[ \t]*+{_WORD}(?:[ \t]++{_WORD})*[ \t]*+")
 
 
 class Mount(NamedTuple):

@@ -20,8 +20,9 @@ from camel_deep.policy.region import below
 from camel_deep.policy.sandbox import CommandLimits
 from camel_deep.sandbox import seccomp
 from camel_deep.sandbox.job import (
-    ENVIRONMENT,
+    CONFINED_ENVIRONMENT,
     SYSTEM_PATH,
+    USER_NAME,
     WORKSPACE,
     Job,
     Outcome,
@@ -72,6 +73,9 @@ class Bubblewrap:
             status, status_end = os.pipe()
             stack.callback(os.close, status)
             options = [*_ISOLATION, "--seccomp", str(rules), "--json-status-fd", str(status_end)]
+            made = {path: stack.enter_context(_nameless_file(text.encode())) for path, text in _own_etc(job)}
+            for path, descriptor in made.items():
+                options += ["--perms", "0444", "--file", str(descriptor), path]
             options += self._system(job, staged) + _workspace(job, staged)
             given = stack.enter_context(_nameless_file(b"".join(os.fsencode(o) + b"\0" for o in options)))
             command = [
@@ -93,7 +97,7 @@ class Bubblewrap:
                     stderr=pipe,
                     cwd="/",
                     env={"PATH": SYSTEM_PATH},
-                    pass_fds=(rules, given, status_end),
+                    pass_fds=(rules, given, status_end, *made.values()),
                     start_new_session=True,
                 )
             finally:
@@ -151,7 +155,7 @@ class Bubblewrap:
         for path in shown:
             options += _masks_in(path, job.secret)
         search = ":".join([*(f"{folder}/bin" for folder in self._folders), SYSTEM_PATH])
-        for name, value in (ENVIRONMENT | {"PATH": search}).items():
+        for name, value in (CONFINED_ENVIRONMENT | {"PATH": search}).items():
             options += ["--setenv", name, value]
         return options
 
@@ -171,6 +175,13 @@ class Bubblewrap:
         usable = sorted(os.sched_getaffinity(0))
         processors = random.SystemRandom().sample(usable, min(limits.cpus, len(usable)))
         return [self._programs["taskset"], "--cpu-list", ",".join(map(str, processors))]
+
+
+def _own_etc(job: Job) -> Iterator[tuple[str, str]]:
+    """Many programs look up their user, or localhost. The host's files would say too much."""
+    yield "/etc/passwd", f"{USER_NAME}:x:{job.user.uid}:{job.user.gid}::/tmp:/bin/sh\n"
+    yield "/etc/group", f"{USER_NAME}:x:{job.user.gid}:\n"
+    yield "/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"
 
 
 def _masks_in(folder: str, secret: tuple[str, ...]) -> list[str]:

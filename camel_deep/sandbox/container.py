@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from camel_deep.sandbox.job import (
-    ENVIRONMENT,
+    CONFINED_ENVIRONMENT,
     KILLED,
     SYSTEM_PATH,
     WORKSPACE,
@@ -91,7 +91,8 @@ class Docker:
             help = "enable those cgroup controllers, or use bubblewrap"
             raise SandboxError(f"Docker cannot apply limits here ({', '.join(missing)}): {help}")
         self._image = found["Id"]
-        self._environment = ENVIRONMENT | {"PATH": _search_path((found.get("Config") or {}).get("Env") or [])}
+        search = _search_path((found.get("Config") or {}).get("Env") or [])
+        self._environment = CONFINED_ENVIRONMENT | {"PATH": search}
         self._processors = info["NCPU"]
         self._supervisor = Path(__file__).with_name("supervisor.py").read_text(encoding="utf-8")
 

@@ -12,6 +12,14 @@ from camel_deep.policy.sandbox import CommandLimits
 WORKSPACE = "/workspace"
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1", "MPLBACKEND": "Agg"}
+USER_NAME = "sandbox"
+CONFINED_ENVIRONMENT = ENVIRONMENT | {
+    "USER": USER_NAME,
+    # git refuses another user's repository for fear of what it would run, which here is confined.
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "safe.directory",
+    "GIT_CONFIG_VALUE_0": "*",
+}
 KILLED = 137
 TIMED_OUT = 124
 

@@ -13,12 +13,11 @@ from camel_deep.policy import Policy, Request
 from camel_deep.policy.match import catches, faults, whole_label
 from camel_deep.policy.mounts import Restriction, fixed_path, restriction
 from camel_deep.policy.patterns import Paths
-from camel_deep.policy.policy import signature_path
 from camel_deep.policy.region import Region, below
 from camel_deep.policy.sandbox import Mount
 from camel_deep.policy.schema import Rule
 from camel_deep.state import cache_dir, default_state_dir, supplied_key_paths
-from camel_deep.tools.files.backend import MARKER, TEMPORARY, Backend, is_reserved
+from camel_deep.tools.files.backend import MARKER, TEMPORARY, Backend, is_reserved, virtual
 
 _WILDCARD = re.compile(r"[*?/]|\[.*")
 
@@ -51,21 +50,28 @@ class Restrictions:
         self._granted = _granted_paths(policy, request, mounts)
         self._backend, self._protected = backend, protected
         self._own = {at: kind for path, kind in protected.items() for at in backend.locate(path)}
-        # A signature that a command made up is worth nothing, so its place need not be kept free.
-        self._unkept = backend.locate(signature_path(policy.path)) if policy.path else []
         patterns = [pattern for paths, _ in self._rules for pattern in paths.include]
         pieces = {max(_WILDCARD.split(text), key=len) for p in patterns for text in (fold_path(p), p)}
         pieces |= {MARKER, TEMPORARY, *map(fold_path, self._own)}
-        # Most paths hold no piece of any pattern, and one search shows that.
-        self._suspect = re.compile("|".join(map(re.escape, sorted(pieces)))).search
+        self._pieces = pieces
+
+    def _is_suspect(self, path: str) -> bool:
+        """Most paths hold no piece of any pattern, which is quick to see."""
+        return any(piece in text for text in {path, fold_path(path)} for piece in self._pieces)
+
+    def spares(self, folder: str, names: Iterable[str]) -> bool:
+        """Say whether it is plain that none of these is restricted. They are spelt as on the host."""
+        start = folder.rstrip("/") + "/"
+        # Joined, the paths make one long path, which holds each piece that any of them does.
+        return not self._granted and not self._is_suspect(virtual(start + start.join(names)))
 
     def of(self, path: str) -> Restriction | None:
         """Say how one virtual path is restricted."""
         if self._granted and not all(paths.surely_has(path) for paths in self._granted):
             return "hidden"
-        folded = fold_path(path)
-        if not (self._suspect(folded) or (folded != path and self._suspect(path))):
+        if not self._is_suspect(path):
             return None
+        folded = fold_path(path)
         kinds = {kind for paths, kind in self._rules if paths.may_have(path)}
         kinds |= {kind for own, kind in self._own.items() if below(folded, fold_path(own))}
         return "hidden" if "hidden" in kinds or is_reserved(path) else next(iter(kinds), None)
@@ -73,8 +79,7 @@ class Restrictions:
     def fixed(self) -> list[str]:
         """Return the restricted paths that have no wildcard, whether or not they exist."""
         named = (fixed_path(pattern) for paths, _ in self._rules for pattern in paths.include)
-        own = (path for path in self._own if path not in self._unkept)
-        return sorted({path for path in (*named, *own) if path and self.of(path)})
+        return sorted({path for path in (*named, *self._own) if path and self.of(path)})
 
     def links(self) -> Iterator[str]:
         """Yield the virtual path of each symbolic link on the way to one of the runtime's own paths."""

@@ -16,13 +16,13 @@ from camel_deep.tools.files import DiskBackend
 from camel_deep.tools.files.backend import MARKER, below, native, parents, split, virtual
 from camel_deep.tools.files.store import stamp_of
 from camel_deep.tools.mounts.restrictions import Restrictions
-from camel_deep.tools.mounts.walk import MOST_DEPTH, listing, opened, reached
+from camel_deep.tools.mounts.walk import MOST_DEPTH, listing, opened, reached, take_plain
 
 MOST_BINDS = 1_000
 
 Mode = Literal["rw", "ro", "hidden"]
-OnShown = Callable[[int, str, os.stat_result, bool], None]
-"""Is given the folder, name and status of each entry that the command sees, and whether it may change it."""
+OnShown = Callable[[int, dict[str, os.stat_result], bool], None]
+"""Is given a folder, some of its entries that the command sees, and whether it may change them."""
 
 
 class View:
@@ -42,6 +42,7 @@ class View:
         self._disk, self._restrictions, self._on_shown = disk, restrictions, on_shown
         self._mounts = {native(path): writable for path, writable in mounts}
         self._names, self._stamps = disk.stricter_than(known)
+        self._notable = self._names | {split(path)[1] for path in self._mounts}
         self._name_labels = cache(lambda folder: disk.name_labels(virtual(folder)))
         self._binds: dict[str, Bind] = {}
         self._linked: dict[tuple[int, int, int], list[tuple[str, Mode]]] = defaultdict(list)
@@ -113,14 +114,25 @@ class View:
         if not is_folder and status.st_nlink > 1:
             self._linked[status.st_dev, status.st_ino, status.st_nlink].append((path, mode))
         elif self._on_shown is not None:
-            self._on_shown(folder, name, status, mode == "rw")
+            self._on_shown(folder, {name: status}, mode == "rw")
         if is_folder:
             start = path.rstrip("/") + "/"
             with opened(folder, name) as inner:
-                for entry, found in listing(inner):
+                entries = listing(inner)
+                if self._is_unremarkable(path, entries):
+                    plain = take_plain(entries)
+                    if self._on_shown is not None:
+                        self._on_shown(inner, plain, mode == "rw")
+                for entry, found in entries.items():
                     self._visit(inner, entry, start + entry, found, mode, locked, status.st_dev)
         elif name in self._names or (self._stamps and stamp_of(status) in self._stamps):
             self.label = join(self.label, self._disk.stored_label(virtual(path)))
+
+    def _is_unremarkable(self, folder: str, entries: dict[str, os.stat_result]) -> bool:
+        """Say whether no entry is restricted, a mount, or has a stored label to add."""
+        if self._stamps and not self._stamps.isdisjoint(map(stamp_of, entries.values())):
+            return False
+        return self._notable.isdisjoint(entries) and self._restrictions.spares(folder, entries)
 
 
 def _can_list(folder: int, name: str) -> bool:

@@ -11,6 +11,8 @@ from camel_deep.tools.files import handles
 from camel_deep.tools.files.backend import names
 
 MOST_DEPTH = 128
+SET_ID = stat.S_ISUID | stat.S_ISGID
+_KIND_AND_ID = 0o170000 | SET_ID
 
 
 @contextmanager
@@ -35,9 +37,19 @@ def reached(root: str, path: str) -> Iterator[tuple[int, str, os.stat_result | N
         yield folder, last, os.fstat(folder) if last == "." else handles.look(folder, last)
 
 
-def listing(folder: int) -> Iterator[tuple[str, os.stat_result]]:
+def listing(folder: int) -> dict[str, os.stat_result]:
+    found = {}
     for name in os.listdir(folder):
         try:
-            yield name, os.lstat(name, dir_fd=folder)
+            found[name] = os.lstat(name, dir_fd=folder)
         except FileNotFoundError:
             continue
+    return found
+
+
+def take_plain(entries: dict[str, os.stat_result]) -> dict[str, os.stat_result]:
+    """Remove and return the ordinary files with one name and no set-id bit. They are handled in bulk."""
+    plain = {n: s for n, s in entries.items() if s.st_mode & _KIND_AND_ID == stat.S_IFREG and s.st_nlink == 1}
+    for name in plain:
+        del entries[name]
+    return plain
