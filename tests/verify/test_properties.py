@@ -26,7 +26,7 @@ from camel_deep.verify.prover import Flag, Prover
 from camel_deep.verify.search import Found
 from camel_deep.verify.shapes import loaded_shape
 from camel_deep.verify.solver import Missing
-from tests.verify.worlds import GLOBS, PATHS, TOOLS, parsed, random_call, rules, seeded, sources
+from tests.verify.worlds import GLOBS, PATHS, TOOLS, calls_near_the_rules, parsed, rules, seeded, sources
 
 PROVER = Prover(seconds=3600)
 RANK = {"deny": 0, "ask": 1, "allow": 2}
@@ -74,16 +74,15 @@ def sums_a_list(policy, request):
     )
 
 
-@seeded(100)
-@given(st.lists(rules(), min_size=1, max_size=6), seeds)
+@seeded(150)
+@given(st.lists(rules(), min_size=2, max_size=4), seeds)
 def test_the_encoding_decides_every_call_as_the_evaluator_does(tables, seed):
     policy, random, sides = parsed(tables), Random(seed), {}
     for facts, agent in product(TOOLS, ["main", "helper"]):
         own = selecting([r for r in policy.document.rules if r.tools.has(facts.name)], agent)
         calls = Calls(loaded_shape(facts), agent, [policy.document], own)
         sides[facts.name, agent] = Encoding(calls, policy.document, own)
-    for _ in range(60):
-        request = random_call(random, policy)
+    for request in calls_near_the_rules(random, policy, 60):
         side, truth = sides[request.tool.name, request.agent], truth_in(request)
         kinds = {rule.kind for rule in side.grants if holds(side.runs_under(rule), truth)}
         encoded = (
@@ -112,8 +111,7 @@ def test_capabilities_cover_every_real_call_and_each_has_one(tables, labels, see
     ways = derive(policy, {"main": TOOLS}, ["main"], PROVER)["main"]
     unloaded = derive(policy, {}, ["main"], PROVER)["main"]
     assert set(ways) <= set(unloaded)
-    for _ in range(100):
-        request = random_call(random, policy, "main")
+    for request in calls_near_the_rules(random, policy, 60, ["main"]):
         if policy.decide(request, {}).verdict != "deny":
             assert shown_by(policy, request) <= set(ways), request
     for name in random.sample(sorted(ways), min(len(ways), 4)):
@@ -137,8 +135,7 @@ def test_a_diff_that_finds_nothing_is_right(tables, added, dropped, seed):
     old, new = parsed(tables), parsed(tables[:dropped] + tables[dropped + 1 :] + added)
     found, random = widenings(old, new, 3600), Random(seed)
     event(str(sorted({finding.severity for finding in found})))
-    for _ in range(0 if found else 150):
-        request = random_call(random, new)
+    for request in calls_near_the_rules(random, new, 0 if found else 60):
         answer = (
             random.choice([None, "ann", "bob", "cy"]),
             random.choice([None, "ann"]),

@@ -1,14 +1,16 @@
 """Random policies, and calls made as the gate makes them, with no help from the encoding."""
 
+import math
 from decimal import Decimal
 
 from hypothesis import HealthCheck, assume, settings
 from hypothesis import strategies as st
 
-from camel_deep.labels import Label, Part, Trust, join
+from camel_deep.labels import CLEAN, Label, Part, Trust, join
 from camel_deep.paths import canonical_host
 from camel_deep.policy import REQUIRED, Policy, PolicyError, Request, ToolFacts
 from camel_deep.policy.conditions import elements
+from camel_deep.policy.match import faults
 from camel_deep.verify.shapes import BUILT_IN
 
 
@@ -91,68 +93,80 @@ GRANTING += ['from = ["book"]']
 PLACE_CONDITIONS = ["", 'starts_with = "/a/"', 'one_of = ["/a", "/b/.env"]', "max_length = 4"]
 
 
-def maybe(*lines):
-    return st.sampled_from(["", "", *lines])
+# Hypothesis's own choices lean to the first option, which gives rules with nothing in them.
+randoms = st.randoms(use_true_random=True)
+HOST_GLOBS = ["*", "a.com", "*.a.com", "*.org", "127.0.0.1"]
+_tool_of_the_example = st.shared(randoms.map(lambda random: random.choice([SEND, SEND, *TOOLS]).name))
 
 
-def listed(key, options):
-    patterns = st.tuples(st.sampled_from(["", "", "!"]), st.sampled_from(options)).map("".join)
-    some = st.lists(patterns, min_size=1, max_size=3).map(lambda found: f"{key} = {found!r}")
-    return st.one_of(st.just(""), some)
+def maybe(random, *lines):
+    return random.choice(["", "", *lines])
 
 
-path_lists = listed("paths", GLOBS)
-host_lists = listed("hosts", ["*", "a.com", "*.a.com", "*.org", "127.0.0.1"])
+def listed(random, key, options):
+    patterns = [
+        random.choice(["", "", "", "!"]) + glob for glob in random.sample(options, random.randint(1, 3))
+    ]
+    return random.choice(["", f"{key} = {patterns!r}"])
 
 
 @st.composite
-def rules(draw, kinds=("allow", "allow", "ask", "always", "deny")):
-    kind = draw(st.sampled_from(kinds))
+def rules(draw, kinds=("allow", "allow", "allow", "ask", "always", "deny", "deny")):
+    """Most rules of one example are about one tool, so that they meet."""
+    random, tool = draw(randoms), draw(_tool_of_the_example)
+    kind, tool = random.choice(kinds), random.choice([tool] * 9 + ["*"])
     grants = kind in ("allow", "ask")
-    tool = draw(st.sampled_from(["send", "send", "read_file", "ls", "fetch_url", "execute", "*"]))
     lines = ["[[ask]]\nalways = true" if kind == "always" else f"[[{kind}]]", f'tools = ["{tool}"]']
-    lines.append(draw(maybe("", "", 'agents = ["main"]', 'agents = ["h*"]', 'effect = "read"')))
-    lines.append(draw(host_lists if tool == "fetch_url" else path_lists if tool != "execute" else maybe()))
+    lines.append(maybe(random, *[""] * 9, 'agents = ["main"]', 'agents = ["h*"]', 'effect = "read"'))
+    if tool == "fetch_url":
+        lines.append(listed(random, "hosts", HOST_GLOBS))
+    elif tool != "execute":
+        lines.append(listed(random, "paths", GLOBS))
     if grants:
-        lines.append(draw(st.sampled_from(["", 'trust = "chosen"', 'trust = "any"', 'trust = "any"'])))
-        lines.append(draw(maybe('accepts = ["*"]', 'accepts = ["private"]', 'accepts = ["*", "!pii"]')))
-        lines.append(draw(maybe("", "", "max_calls = 1", "max_calls = 2")))
-        lines.append(draw(maybe('programs = ["a"]', 'programs = ["a", "ab"]')) if tool == "execute" else "")
-        lines.append(draw(maybe("", 'once_per = ["to"]')) if tool == "send" else "")
+        lines.append(random.choice(["", 'trust = "chosen"', 'trust = "any"', 'trust = "any"']))
+        lines.append(maybe(random, 'accepts = ["*"]', 'accepts = ["private"]', 'accepts = ["*", "!pii"]'))
+        lines.append(maybe(random, "", "", "max_calls = 1", "max_calls = 2"))
+        lines.append(maybe(random, 'programs = ["a"]', 'programs = ["a", "ab"]') if tool == "execute" else "")
+        lines.append(maybe(random, "", 'once_per = ["to"]') if tool == "send" else "")
     elif kind == "deny":
-        lines.append(draw(maybe('carrying = ["pii"]', 'carrying = ["!pii"]')))
+        lines.append(maybe(random, "", 'carrying = ["pii"]', 'carrying = ["!pii"]'))
     if kind in ("ask", "always"):
-        lines.append(draw(maybe('approvers = ["ann"]', 'approvers = ["*", "!Bob"]', "not_requester = true")))
-        lines.append(draw(maybe("", 'expires = "1h"', 'expires = "2h"', "defer = true")))
-    conditions = CONDITIONS + GRANTING * grants
+        lines.append(
+            maybe(random, 'approvers = ["ann"]', 'approvers = ["*", "!Bob"]', "not_requester = true")
+        )
+        lines.append(maybe(random, "", 'expires = "1h"', 'expires = "2h"', "defer = true"))
+    conditions = CONDITIONS + GRANTING * 2 * grants
     arguments = {
         "send": {
             "to": conditions,
-            "amount": conditions + ['budget = "pot"'] * 3 * grants,
+            "amount": conditions + ['budget = "pot"'] * 8 * grants,
             "file": PLACE_CONDITIONS,
             '"*"': ["", "", "", "max_length = 2"],
         },
-        "read_file": {"path": PLACE_CONDITIONS, "offset": CONDITIONS},
+        "read_file": {"path": PLACE_CONDITIONS, "offset": conditions},
         "ls": {"path": PLACE_CONDITIONS},
         "fetch_url": {"url": ["", 'starts_with = "https://a.com/v1/"', 'one_of = ["b.org"]']},
         "execute": {"command": conditions},
     }.get(tool, {})
-    if arguments and draw(st.booleans()):
-        for name, options in arguments.items():
-            if draw(st.sampled_from([True, grants, False])):
-                lines.append(f"args.{name} = {{ {draw(st.sampled_from(options))} }}")
+    for name, options in arguments.items() if random.random() < 0.75 else ():
+        if random.random() < (0.8 if grants else 0.4):
+            lines.append(f"args.{name} = {{ {random.choice(options)} }}")
     return "\n".join(filter(None, lines)) + "\n"
 
 
 @st.composite
 def sources(draw):
-    lines = ["[[source]]", draw(maybe('tools = ["read_file"]', 'tools = ["send"]', 'tools = ["!ls"]'))]
-    lines.append(draw(st.one_of(path_lists, host_lists)))
-    lines.append(draw(maybe("", 'fields = ["id"]', 'fields = ["id.part", "name"]')))
-    lines.append(draw(maybe("trusted = true", "trusted = true", "trusted = false")))
-    lines.append(draw(maybe("public = true", "public = true", "public = false")))
-    lines.append(draw(maybe('classes = ["pii"]')))
-    lines.append(draw(maybe("", 'readers = ["ann"]', 'readers = ["ann", "bob"]')))
+    random = draw(randoms)
+    lines = [
+        "[[source]]",
+        maybe(random, 'tools = ["read_file"]', 'tools = ["send"]', 'tools = ["!ls"]'),
+        listed(random, *random.choice([("paths", GLOBS), ("paths", GLOBS), ("hosts", HOST_GLOBS)])),
+        maybe(random, "", 'fields = ["id"]', 'fields = ["id.part", "name"]'),
+        maybe(random, "trusted = true", "trusted = true", "trusted = false"),
+        maybe(random, "public = true", "public = true", "public = false"),
+        maybe(random, 'classes = ["pii"]', 'classes = ["pii"]'),
+        maybe(random, "", 'readers = ["ann"]', 'readers = ["ann", "bob"]'),
+    ]
     return "\n".join(filter(None, lines)) + "\n"
 
 
@@ -166,7 +180,7 @@ def parsed(tables):
 def random_label(random):
     trust = random.choice([Trust.TRUSTED] * 4 + [Trust.CHOSEN, Trust.UNTRUSTED])
     classes = random.choice([(), (), (), (), ("pii",), ("private",), ("other", "private")])
-    return Label.make(trust, classes, random.choice([None] * 6 + [["a"], []]))
+    return Label.make(trust, classes, random.choice([None] * 3 + [["a"], []]))
 
 
 def random_value(random, facts, name):
@@ -176,21 +190,40 @@ def random_value(random, facts, name):
     return random.choice(pool)
 
 
-def random_call(random, rules, agent=None):
-    facts = rules.describe_tool(random.choice([SEND, *TOOLS]))
-    conditions = random_label(random)
-    arguments = {}
-    for name, default in facts.parameters.items():
-        given = default is REQUIRED or random.random() < 0.4
-        value = random_value(random, facts, name) if given else default
-        arguments[name] = Part(
-            value, join(random_label(random), conditions.selected) if given else conditions.selected
-        )
+def _request(facts, choices):
+    conditions, arguments = choices["label", None], {}
+    for name in facts.parameters:
+        arguments[name] = Part(choices["value", name], join(choices["label", name], conditions.selected))
 
     def texts(names):
         return [text for name in names for text in elements(arguments[name].value) if text is not None]
 
-    sources = {name: frozenset(["book"]) for name in arguments if random.random() < 0.3}
+    cited = {name: frozenset(["book"]) for name in arguments if choices["cited", name]}
     hosts = tuple(map(canonical_host, texts(facts.hosts)))
-    agent = agent or random.choice(["main", "main", "helper"])
-    return Request(facts, arguments, conditions, tuple(texts(facts.paths)), hosts, agent, sources)
+    return Request(
+        facts, arguments, conditions, tuple(texts(facts.paths)), hosts, choices["agent", None], cited
+    )
+
+
+def calls_near_the_rules(random, policy, steps, agents=("main", "helper")):
+    """Walk towards what each grant matches, one change at a time. Blind guesses are nearly all denied."""
+    for rule in (rule for rule in policy.document.rules if rule.grants):
+        facts = policy.describe_tool(random.choice([tool for tool in TOOLS if rule.tools.has(tool.name)]))
+        choices = {("label", None): CLEAN, ("agent", None): agents[0]}
+        for name, default in facts.parameters.items():
+            value = random_value(random, facts, name) if default is REQUIRED else default
+            choices |= {("value", name): value, ("label", name): CLEAN, ("cited", name): False}
+        fewest = math.inf
+        for _ in range(steps):
+            what, name = key = random.choice([*choices, *(key for key in choices if key[0] == "value")])
+            match what:
+                case "value":
+                    choice = random_value(random, facts, name)
+                case "label":
+                    choice = random_label(random)
+                case _:
+                    choice = random.choice(agents if what == "agent" else [True, False])
+            request = _request(facts, choices | {key: choice})
+            yield request
+            if (count := len(list(faults(policy.document, rule, request, {})))) <= fewest:
+                fewest, choices[key] = count, choice
