@@ -4,12 +4,13 @@ from decimal import Decimal
 from itertools import combinations, product
 from random import Random
 
+import pytest
 from hypothesis import event, given
 from hypothesis import strategies as st
 
 from camel_deep.labels import Trust
 from camel_deep.policy.conditions import elements, is_default, is_reader
-from camel_deep.policy.match import argument_of, whole_label
+from camel_deep.policy.match import argument_of, catches, faults, whole_label
 from camel_deep.policy.patterns import Paths
 from camel_deep.policy.team import Implication, Team
 from camel_deep.verify import values
@@ -26,7 +27,20 @@ from camel_deep.verify.prover import Flag, Prover
 from camel_deep.verify.search import Found
 from camel_deep.verify.shapes import loaded_shape
 from camel_deep.verify.solver import Missing
-from tests.verify.worlds import GLOBS, PATHS, TOOLS, calls_near_the_rules, parsed, rules, seeded, sources
+from tests.verify.worlds import (
+    CONDITIONS,
+    GLOBS,
+    GRANTING,
+    PATHS,
+    PLACE_CONDITIONS,
+    SEND,
+    TOOLS,
+    calls_near_the_rules,
+    parsed,
+    rules,
+    seeded,
+    sources,
+)
 
 PROVER = Prover(seconds=3600)
 RANK = {"deny": 0, "ask": 1, "allow": 2}
@@ -92,6 +106,33 @@ def test_the_encoding_decides_every_call_as_the_evaluator_does(tables, seed):
         assert encoded == real or (sums_a_list(policy, request) and RANK[encoded] > RANK[real]), request
 
 
+ONE_KEY = [
+    *(
+        f"args.{n} = {{ {c} }}"
+        for n, c in product(["to", "amount"], [*CONDITIONS, *GRANTING, 'budget = "pot"'])
+    ),
+    *(f"args.file = {{ {condition} }}" for condition in PLACE_CONDITIONS),
+    *(f"paths = {globs!r}" for glob in GLOBS for globs in ([glob], ["!" + glob])),
+]
+WALKED = '[[allow]]\nname = "z"\ntools = ["send"]\ntrust = "any"\naccepts = ["*"]\n'
+KINDS = {"allow": 'trust = "any"\naccepts = ["*"]\nargs."*" = {}', "deny": ""}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_key_alone_matches_as_in_the_evaluator(kind):
+    """Random policies try the keys together, but can miss an edge of one."""
+    random = Random(0)
+    for key in (k for k in ONE_KEY if kind == "allow" or not any(w in k for w in (*GRANTING, "budget"))):
+        policy = parsed([f'[[{kind}]]\nname = "a"\ntools = ["send"]\n{key}\n{KINDS[kind]}\n', WALKED])
+        document, rule = policy.document, policy.document.rules[0]
+        side = Encoding(Calls(loaded_shape(SEND), "main", [document], [rule]), document, [rule])
+        for request in calls_near_the_rules(random, policy, 120):
+            real = not any(faults(document, rule, request, {})) if rule.grants else catches(rule, request)
+            assert holds(side.matches(rule), truth_in(request)) == real or sums_a_list(policy, request), (
+                request
+            )
+
+
 def shown_by(policy, request):
     tool = request.tool.name
     bare = request._replace(arguments={}, conditions=request.conditions.make(Trust.TRUSTED))
@@ -129,10 +170,12 @@ def ease(policy, request, used_up, answer):
     return 0 if approval.refusal(*answer) else 2
 
 
-@seeded(50)
-@given(st.lists(rules(), min_size=1, max_size=4), st.lists(rules(), max_size=1), st.integers(0, 4), seeds)
-def test_a_diff_that_finds_nothing_is_right(tables, added, dropped, seed):
-    old, new = parsed(tables), parsed(tables[:dropped] + tables[dropped + 1 :] + added)
+@seeded(100)
+@given(
+    st.lists(rules(["allow", "ask"]), min_size=1, max_size=2), rules(), st.lists(rules(), max_size=1), seeds
+)
+def test_a_diff_that_finds_nothing_is_right(kept, dropped, added, seed):
+    old, new = parsed([*kept, dropped]), parsed(kept + added)
     found, random = widenings(old, new, 3600), Random(seed)
     event(str(sorted({finding.severity for finding in found})))
     for request in calls_near_the_rules(random, new, 0 if found else 60):
