@@ -129,7 +129,7 @@ def _compare(
 ) -> bool:
     before, pin = (
         read_pins(file).get(skill.name),
-        Pin(skill.digest, folder and os.path.relpath(folder, file.parent)),
+        Pin(skill.digest, None if folder is None else os.path.relpath(folder, file.parent)),
     )
     is_same = before is not None and before.digest == skill.digest
     if before == pin or (is_same and options.action == "check"):

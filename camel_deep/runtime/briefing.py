@@ -184,7 +184,8 @@ class Briefing:
             quoted(rule.name)
             for rule in self._bench.policy.document.rules
             if rule.grants and (rule.agents is None or rule.agents.has(self._bench.agent))
-            if not all(a.flow.accepts.has_all(label.classes) for a in (rule, *(rule.args or {}).values()))
+            if not rule.flow.accepts.has_all(label.classes)
+            or not all(each.flow.accepts.has_all(label.classes) for each in (rule.args or {}).values())
         ]
         if refusing:
             classes, rules = ", ".join(sorted(label.classes)), ", ".join(refusing)

@@ -60,8 +60,8 @@ class Shelf:
         self._strict = config.extra.get("strict_validation", True)
         self._pins: dict[str, Pin] = {}
         if (policy := bench.policy.path) is not None:
-            for name, (digest, folder) in read_pins(skill_pins_path(policy)).items():
-                self._pins[name] = Pin(digest, folder and os.path.normpath(policy.parent / folder))
+            for name, (digest, place) in read_pins(skill_pins_path(policy)).items():
+                self._pins[name] = Pin(digest, place and os.path.normpath(policy.parent / place))
         self._pins |= {name: Pin(digest) for name, digest in config.pins.items()}
         for folder in folders:
             self._add_folder(folder)

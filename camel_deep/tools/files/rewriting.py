@@ -48,7 +48,7 @@ def make_tool(spec: FileTool, backend: Backend, guard: Guard) -> Tool:
     parameters = list(inspect.signature(spec.change, eval_str=True).parameters.values())[1:]
     if spec.places:
         # It is an argument so that rules, records and proofs see the path as they do any other.
-        only: Any = Literal[spec.places]  # type: ignore[valid-type]
+        only: Any = Literal[spec.places]
         keyword = inspect.Parameter.KEYWORD_ONLY
         parameters.append(inspect.Parameter("path", keyword, default=spec.places[0], annotation=only))
     defaults = {p.name: REQUIRED if p.default is p.empty else p.default for p in parameters}

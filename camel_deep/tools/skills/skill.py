@@ -8,13 +8,13 @@ import json
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from camel_deep.text import decode_source
+from camel_deep.text import decode_source, printable
 
 MAIN = "SKILL.md"
 MOST_FILES = 1_000
@@ -64,11 +64,11 @@ class Skill:
             )
         if (front := _FRONT.match(text)) is None:
             raise BadSkill(f"its {MAIN} must start with a name and a description, between two lines of ---")
-        fields = _fields(front[1], text.count("\n", 0, front.start(1)))
+        fields = _fields(front[1].replace("\xa0", " "), text.count("\n", 0, front.start(1)))
         for key in ("name", "description"):
             if not isinstance(fields.get(key), str) or not fields[key].strip():
                 raise BadSkill(f"its {MAIN} needs a {key}, as text")
-        description = " ".join(fields["description"].split())
+        description = printable(" ".join(fields["description"].split()))
         return Page(description, text[front.end() :].strip(), list(_departures(self.name, fields)))
 
 
@@ -95,9 +95,11 @@ def _fields(front: str, lines_before: int) -> dict[str, Any]:
             if isinstance(event, yaml.AliasEvent) or depth > _MOST_DEPTH:
                 raise BadSkill("its front matter has an alias or deep nesting: write the values out")
         fields = yaml.load(front, yaml.BaseLoader)
+    except BadSkill:
+        raise
+    except yaml.reader.ReaderError:
+        raise BadSkill("its front matter has a control character: remove it") from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
-        if isinstance(error, BadSkill):
-            raise
         mark = getattr(error, "problem_mark", None)
         where = "" if mark is None else f" on line {lines_before + mark.line + 1}"
         raise BadSkill(f"its {MAIN} is not valid YAML{where}: put quotes round text with a colon") from None
@@ -128,7 +130,7 @@ def read_folder(folder: Path) -> Skill:
     return Skill(folder.name, files)
 
 
-def _walk(folder: int, prefix: str) -> Any:
+def _walk(folder: int, prefix: str) -> Generator[tuple[int, str | None, str], None, None]:
     """Yield each entry's folder, its name unless it is a folder too, and its path. Closes `folder`."""
     try:
         if prefix.count("/") > _MOST_DEPTH:
