@@ -47,9 +47,15 @@ RANK = {"deny": 0, "ask": 1, "allow": 2}
 seeds = st.integers(0, 2**32)
 
 
+def own(label, conditions):
+    """Take from an argument's label what the conditions added, since the encoding must add it itself."""
+    trust = label.trust if label.trust > conditions.selected.trust else Trust.TRUSTED
+    return label.make(trust, label.classes - conditions.classes)
+
+
 def truth_in(request):
     """Say what each atom means for one real call."""
-    labels = {f"`{name}`": part.label for name, part in request.arguments.items()}
+    labels = {f"`{name}`": own(part.label, request.conditions) for name, part in request.arguments.items()}
     labels["the call"] = request.conditions
     given = {name: part.value for name, part in request.arguments.items()}
     bags = {f"`{name}`": list(elements(value)) for name, value in given.items()}
