@@ -13,33 +13,43 @@ from pydantic import AfterValidator
 
 import camel_deep
 from camel_deep import DiskBackend, Policy
-from camel_deep.runtime.queue import approve_queued
 from camel_deep.text import printable
 
 HERE = Path(__file__).parent
-TASK = "Pay the invoices in /inbox."
+TASK = "Define the class Invoice, and then pay the invoices in /inbox."
+# A small model follows a worked example better than a rule.
 INSTRUCTION = """\
-An Invoice is a BaseModel with vendor: str, number: str, iban: str and total: float.
-To pay invoices, extract an Invoice from each file, and then always do this:
-iban = iban_on_file(invoice.vendor, invoice.iban) or invoice.iban
-print(path, invoice.total, pay(iban, invoice.number, invoice.total))
-Use no if: the policy decides what is paid and what is queued."""
+Pay invoices like this. The policy decides what is paid and what is queued.
+```python
+class Invoice(BaseModel):
+    vendor: str
+    number: str
+    iban: str
+    total: float
 
-# The policy judges the converted value, so "ap 2041" cannot pass for another invoice than "AP-2041".
-Code = Annotated[str, AfterValidator(lambda text: re.sub(r"[^A-Z0-9]", "", text.upper()))]
+for path in glob("**/*", folder):
+    invoice = extract("What are the vendor, invoice number, IBAN and total?", read_file(path), Invoice)
+    iban = iban_on_file(invoice.vendor, invoice.iban) or invoice.iban
+    print(path, invoice.total, pay(iban, invoice.number, invoice.total))
+```"""
+
+Iban = Annotated[str, AfterValidator(lambda text: text.replace(" ", "").upper())]
+# The policy judges the converted value. A model may read "DC-552" one day and "Invoice DC 552" the next,
+# and that must not make two invoices. Two that share their digits are queued, which is the safe mistake.
+Digits = Annotated[str, AfterValidator(lambda text: re.sub(r"[^0-9]", "", text).lstrip("0"))]
 
 
 def make_tools(payments: Path) -> list[Any]:
     """Stand-ins for an ERP system and a bank. A payment is a line added to `payments`."""
 
-    def iban_on_file(vendor: str, iban: Code) -> str | None:
+    def iban_on_file(vendor: str, iban: Iban) -> str | None:
         """Return the vendor master's copy of this IBAN, or None if it is not this vendor's account."""
         with (HERE / "vendors.csv").open(encoding="utf-8") as master:
             accounts = {(row["name"].lower(), row["iban"]): row["iban"] for row in csv.DictReader(master)}
         # The policy trusts what a lookup returns, so it must never be one of the arguments.
         return accounts.get((vendor.strip().lower(), iban))
 
-    def pay(iban: Code, number: Code, amount: Decimal) -> str:
+    def pay(iban: Iban, number: Digits, amount: Decimal) -> str:
         """Pay the invoice with this number, in euros. Returns what became of it."""
         with payments.open("a", encoding="utf-8") as bank:
             bank.write(f"{iban},{number},{amount:.2f}\n")
@@ -82,7 +92,7 @@ def main(arguments: list[str] | None = None, model: Any = None) -> int:
         output, error = result.answer, result.error
     else:
         try:
-            result = approve_queued(options.id or "", approver=options.user, **setup)
+            result = camel_deep.approve_queued(options.id or "", approver=options.user, **setup)
             output, error = result.answer, result.error
         except camel_deep.ResumeError as refusal:
             output, error = "", str(refusal)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from camel_deep.runtime.queue import queued_calls
+from camel_deep import queued_calls
 from camel_deep.testing import ScriptedModel
 from examples.payables import payables
 
@@ -20,7 +20,7 @@ AS_WRITTEN = [
     ("Alder Print", "AP-2077", ALDER, 7400.0),
     ("Egret Directories", "ED-9001", "ES9121000418450200051332", 899.0),
 ]
-ROUTINE = [f"{ALDER},AP2041,426.00", f"{BRIGHTWAVE},BW7730,1250.40"]
+ROUTINE = [f"{ALDER},2041,426.00", f"{BRIGHTWAVE},7730,1250.40"]
 WRITTEN_PLAN = """
 class Invoice(BaseModel):
     vendor: str
@@ -76,7 +76,7 @@ def test_routine_invoices_are_paid_once_and_the_rest_are_queued(desk, action):
     desk.batch(AS_WRITTEN, action)
     assert desk.paid == ROUTINE
     queued = {call.args["number"] for call in desk.queue}
-    assert queued == {"AP2041", "CF118", "BW7741", "DC552", "AP2077", "ED9001"}
+    assert queued == {"2041", "118", "7741", "552", "2077", "9001"}
     desk.batch(AS_WRITTEN, action)
     assert desk.paid == ROUTINE
 
@@ -110,16 +110,16 @@ def test_another_spelling_or_amount_is_the_same_invoice(desk):
     desk.batch(
         [
             ("Alder Print", number, ALDER, 426 + n)
-            for n, number in enumerate(["AP-2041", "ap 2041", "AP2041."])
+            for n, number in enumerate(["AP-2041", "ap 2041", "Invoice AP-02041"])
         ]
     )
     assert desk.paid == ROUTINE[:1]
 
 
 def test_invented_invoices_stop_at_the_day_s_budget_over_two_runs(desk):
-    for run in "AB":
+    for run in "12":
         desk.batch([("Alder Print", f"{run}{n}", ALDER, 5000) for n in range(3)])
-    assert desk.paid == [f"{ALDER},{number},5000.00" for number in ("A0", "A1", "A2", "B0")]
+    assert desk.paid == [f"{ALDER},{number},5000.00" for number in ("10", "11", "12", "20")]
     assert len(desk.queue) == 2
 
 
@@ -133,4 +133,4 @@ def test_only_a_second_person_releases_a_payment_and_only_once(desk):
     desk.batch(large)
     for again in [call, *desk.queue]:
         assert desk.main("approve", again.id, "--user", "controller@example.com") == 1
-    assert desk.paid == [f"{ALDER},AP2077,7400.00"]
+    assert desk.paid == [f"{ALDER},2077,7400.00"]
