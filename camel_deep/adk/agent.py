@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,29 +25,39 @@ from camel_deep.models import Model, ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy
 from camel_deep.runtime import events
+from camel_deep.runtime.briefing import Guidance
 from camel_deep.runtime.destinations import check_listed
 from camel_deep.runtime.job import check_setup
-from camel_deep.runtime.loop import run_task
+from camel_deep.runtime.loop import do_task
+from camel_deep.runtime.opened import Models
 from camel_deep.runtime.result import RunResult
-from camel_deep.runtime.resume import ResumeError, aresume_run
+from camel_deep.runtime.resume import Reply, ResumeError, aresume
 from camel_deep.runtime.run import OnAsk, Setup
+from camel_deep.runtime.tape import Choice
+from camel_deep.runtime.team.config import (
+    DelegationMode,
+    DynamicTaskConfig,
+    SubAgentSpec,
+    TeamOptions,
+    team_options,
+)
 from camel_deep.runtime.toolkits import KitOptions
 from camel_deep.state import default_state_dir
 from camel_deep.tools.adk_tools import is_mcp_toolset
 from camel_deep.tools.files import Backend, MemoryBackend
+from camel_deep.verify import UnsafeTeam
 
 if TYPE_CHECKING:
     from google.adk.agents.context import Context
     from google.adk.models.base_llm import BaseLlm
+
+    from camel_deep.tools.skills import SkillsConfig
 
 logger = logging.getLogger("camel_deep")
 
 _NO_JOURNAL = "The journal cannot be used, and no call runs without it. The server's log says why."
 _NO_PRINCIPAL = "This agent cannot tell whom the session is for: its principal= function named nobody."
 _UNSUPPORTED = {
-    "subagents": "give their tools to this agent",
-    "skills": "put the guidance in instruction=",
-    "memory": "put the guidance in instruction=",
     "backend_factory": "pass backend=",
 }
 
@@ -68,6 +78,12 @@ def create_deep_agent(
     principal: str | Callable[[ReadonlyContext], str] | None = None,
     execution: Any = None,
     browser: Any = None,
+    memory: Sequence[str] | None = None,
+    skills: Sequence[Any] | None = None,
+    skills_config: SkillsConfig | None = None,
+    subagents: Iterable[SubAgentSpec] | None = None,
+    delegation_mode: DelegationMode = "both",
+    dynamic_task_config: DynamicTaskConfig | None = None,
     **unsupported: Any,
 ) -> BaseAgent:
     """Make an ADK agent that plans each user's message, and runs the plan behind `policy`.
@@ -90,9 +106,15 @@ def create_deep_agent(
             is no default, as a client can choose its own user id unless your server checks it.
         execution: Where `execute` and `run_python` run. See docs/sandbox.md.
         browser: The browser behind the browser tools. See docs/web.md.
+        memory: Files in the workspace that the planner reads while they are trusted. See docs/memory.md.
+        skills: Folders of Agent Skills, or ADK `Skill` objects. Only pinned ones are used.
+        skills_config: Their pins and settings. See docs/skills.md.
+        subagents: The agents that plans can give tasks to. See docs/subagents.md.
+        delegation_mode: Whether plans have `task`, a function for each agent, or both.
+        dynamic_task_config: Bounds the depth, parallelism and time of tasks.
         unsupported: Keywords of adk-deepagents that this version lacks. Each must be None or empty.
 
-    A mistake in these raises TypeError, ValueError, `PolicyError` or `ModelError`.
+    A mistake in these raises TypeError, ValueError, `PolicyError`, `ModelError` or `UnsafeTeam`.
     """
     _refuse(unsupported)
     if isinstance(policy, str | os.PathLike):
@@ -102,19 +124,22 @@ def create_deep_agent(
     if not isinstance(instruction, str | None):
         raise TypeError("instruction must be a string: session state never reaches the planner")
     tools = tuple(tools or ())
-    # Mistakes are found now. A toolset that is not pinned may connect to a server, so it waits for a turn.
-    ready = [tool for tool in tools if not isinstance(tool, BaseToolset) or is_mcp_toolset(tool)]
-    files, checked = backend or MemoryBackend(), interrupt_on if len(ready) == len(tools) else None
+    models = Models(base_url)
+    models.progress = logger.info
+    team = team_options(subagents, delegation_mode, dynamic_task_config, general_purpose=True, models=models)
     if state_dir == "":
         raise ValueError("state_dir is empty: name a folder, or leave it out")
     folder = default_state_dir() if state_dir is None else Path(state_dir).expanduser().absolute()
     kits, someone = KitOptions(execution, browser), "someone" if callable(principal) else principal
-    check_setup(
-        Setup(policy, ready, files, None, folder, on_ask, None, None, checked, kits=kits, principal=someone)
-    )
+    given = Setup(policy, tools, backend or MemoryBackend(), None, folder, on_ask, None, None, interrupt_on)
+    guidance = Guidance(memory, skills, skills_config)
+    check_setup(_ready_now(replace(given, kits=kits, principal=someone, team=team, guidance=guidance)))
     planner, quarantine = open_pair(model, quarantine_model, base_url, logger.info)
     check_listed(policy, planner)
     check_listed(policy, quarantine)
+    named = (table.model for table in map(policy.document.team.agent, policy.document.team.members()[1:]))
+    for spec in filter(None, [*named, *(each.get("model") for each in team.subagents)]):
+        check_listed(policy, models.for_agent(spec, (planner, quarantine)))
     agent = DeepAgent(name=name, description="Does a task with tools, under a security policy.")
     agent._setup = _Setup(
         policy,
@@ -128,8 +153,29 @@ def create_deep_agent(
         interrupt_on,
         principal,
         kits,
+        guidance,
+        team,
     )
     return agent
+
+
+def _ready_now(setup: Setup) -> Setup:
+    """Leave out the toolsets that are not pinned. They may connect to a server, so they wait for a turn."""
+
+    def is_late(tool: object) -> bool:
+        return isinstance(tool, BaseToolset) and not is_mcp_toolset(tool)
+
+    def ready(tools: Iterable[Any]) -> list[Any]:
+        return [tool for tool in tools if not is_late(tool)]
+
+    specs = setup.team.subagents
+    if not any(map(is_late, [*setup.tools, *(tool for spec in specs for tool in spec.get("tools", ()))])):
+        return setup
+    early = tuple(
+        {**spec, "interrupt_on": {}, "tools": ready(spec.get("tools", setup.tools))} for spec in specs
+    )
+    team = replace(setup.team, subagents=early)  # type: ignore[arg-type]
+    return replace(setup, tools=ready(setup.tools), interrupt_on=None, team=team)
 
 
 def _refuse(unsupported: dict[str, Any]) -> None:
@@ -153,6 +199,8 @@ class _Setup:
     interrupt_on: Mapping[str, bool] | None
     principal: str | Callable[[ReadonlyContext], str] | None
     kits: KitOptions
+    guidance: Guidance
+    team: TeamOptions
     session_files: dict[tuple[str, str, str], tuple[str, MemoryBackend]] = field(default_factory=dict)
 
 
@@ -221,7 +269,7 @@ class DeepAgent(BaseAgent):
             if result.pending is not None and confirmation.can_be_confirmed(result.pending):
                 asking = (result.pending, narrator.last_call, setup.state_dir)
                 card = await asyncio.to_thread(confirmation.confirmation, *asking)
-        except (ResumeError, ModelError) as refusal:
+        except (ResumeError, ModelError, UnsafeTeam) as refusal:
             yield narrator.refusal(str(refusal).replace(str(setup.state_dir), "the state directory"))
         except JournalError as error:
             logger.error("%s", error)  # It names the server's paths.
@@ -238,30 +286,27 @@ class DeepAgent(BaseAgent):
         on_event: events.OnEvent,
     ) -> RunResult:
         setup = self._setup
-        shared: dict[str, Any] = {
-            "policy": setup.policy,
-            "model": setup.planner,
-            "quarantine_model": setup.quarantine,
-            "tools": setup.tools,
-            "backend": setup.backend or self._files_of_session(ctx, narrator),
-            "state_dir": setup.state_dir,
-            "interrupt_on": setup.interrupt_on,
-            "on_ask": setup.on_ask,
-            "on_event": on_event,
-            "owner": confirmation.owner(ctx, self.name),
-            "tool_context": narrator.tool_context,
-            "principal": principal,
-            **setup.kits._asdict(),
-        }
-        if isinstance(request, str):
-            return await run_task(request, instruction=setup.instruction, **shared)
-        return await aresume_run(
-            request.run,
-            answer="approve" if request.confirmed else "reject",
-            pending_id=request.question,
-            approver=f"adk:{ctx.session.user_id}",
-            **shared,
+        given = Setup(
+            setup.policy,
+            setup.tools,
+            setup.backend or self._files_of_session(ctx, narrator),
+            None,
+            setup.state_dir,
+            setup.on_ask,
+            on_event,
+            narrator.tool_context,
+            setup.interrupt_on,
+            confirmation.owner(ctx, self.name),
+            kits=setup.kits,
+            principal=principal,
+            team=setup.team,
+            guidance=setup.guidance,
         )
+        if isinstance(request, str):
+            return await do_task(request, setup.instruction, given, setup.planner, setup.quarantine)
+        answer: Choice = "approve" if request.confirmed else "reject"
+        reply = Reply(request.run, answer, request.question, f"adk:{ctx.session.user_id}")
+        return await aresume(reply, given, setup.planner, setup.quarantine)
 
     def _principal(self, ctx: InvocationContext) -> str | None:
         given = self._setup.principal

@@ -39,6 +39,7 @@ class Narrator:
         self._author = author
         self._turn = Event.new_id()
         self._running: str | None = None
+        self._announced: set[int] = set()
         self.last_call = ""
         """The id of the latest function call."""
         self.actions = EventActions()
@@ -53,11 +54,14 @@ class Narrator:
             request = types.FunctionCall(id=call_id, name=call.tool, args=jsonable(call.args))
             self._running, self.last_call = call_id if call.permitted else None, call_id
             facts = {"decision": call.decision, "rule": call.rule, "line": call.line}
+            self._announced.add(event.number)
+            facts |= {} if call.task is None else {"agent": call.agent}
             facts |= {} if call.queued is None else {"queued": call.queued}
             yield self._event("model", types.Part(function_call=request), facts)
             if not call.permitted:
                 yield self._response(event.number, call.tool, {"status": _why_not(call), "rule": call.rule})
-        elif isinstance(event, events.CallFinished):
+        elif isinstance(event, events.CallFinished) and event.number in self._announced:
+            # A task that was resumed began in an earlier turn, and a response needs its call.
             self._running = None
             error = {} if event.error is None else {"error": event.error}
             yield self._response(event.number, event.tool, {"status": event.outcome, **error})
@@ -105,13 +109,17 @@ class Narrator:
 
     def _event(self, role: str, part: types.Part, facts: Mapping[str, object]) -> Event:
         # A tool may change state and artifacts. It may not hand the conversation to another agent.
-        changes, self.actions = self.actions, EventActions()
+        # They are emptied in place, since a parallel task's tool may still be writing to them.
+        state, artifacts = (
+            {key: delta.pop(key) for key in list(delta)}
+            for delta in (self.actions.state_delta, self.actions.artifact_delta)
+        )
         return Event(
             invocation_id=self._ctx.invocation_id,
             author=self._author,
             branch=self._ctx.branch,
             content=types.Content(role=role, parts=[part]),
-            actions=EventActions(state_delta=changes.state_delta, artifact_delta=changes.artifact_delta),
+            actions=EventActions(state_delta=state, artifact_delta=artifacts),
             custom_metadata={METADATA_KEY: {"version": METADATA_VERSION, **jsonable(facts)}},
         )
 

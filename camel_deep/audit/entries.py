@@ -68,6 +68,10 @@ class Start(Entry):
     """Each model's own name and its host, by role."""
     deferred: Json | None = None
     """Set if the run is one call that another run queued: which, and the call as its plan made it."""
+    briefings: dict[str, Json] = field(default_factory=dict)
+    """The memory and the list of skills that each agent's planner was given, with their label."""
+    team: Json | None = None
+    """Set if the root has delegates: each agent's tools and model, and the bounds on delegation."""
 
 
 @dataclass(kw_only=True)
@@ -75,7 +79,10 @@ class Plan(Entry):
     """One reply of the planner, or its failure."""
 
     kind = "plan"
-    public = ("tokens", "denied")
+    public = ("tokens", "denied", "agent", "task")
+    agent: str = "main"
+    task: int | None = None
+    """The call of `task` that it is for. None for the root's."""
     source: str | None = None
     error: str | None = None
     denied: bool = False
@@ -95,11 +102,32 @@ class Clock(Entry):
 
 
 @dataclass(kw_only=True)
+class Turn(Entry):
+    """Among tasks that run side by side, the steps from here on are another's."""
+
+    kind = "turn"
+    public = ("lane",)
+    lane: int
+
+
+@dataclass(kw_only=True)
+class Timeout(Entry):
+    """A task ran out of time, in place of its next step."""
+
+    kind = "timeout"
+    public = ("message",)
+    message: str
+
+
+@dataclass(kw_only=True)
 class Bound(Entry):
     """A plan's call, with its arguments as the policy sees them."""
 
     tool: str
     line: int
+    agent: str = "main"
+    task: int | None = None
+    """The call of `task` that the agent is working on. None for the root."""
     given: str = ""
     """A digest of the values as the plan passed them, before defaults and conversions."""
     labels: str = ""
@@ -116,7 +144,7 @@ class Skipped(Bound):
     """A call that needed no decision: an argument had the wrong type, or a retry repeated a write."""
 
     kind = "skipped"
-    public = ("tool", "line")
+    public = ("tool", "line", "agent", "task")
 
 
 @dataclass(kw_only=True)
@@ -124,7 +152,7 @@ class Call(Bound):
     """A decision. If it is "allow", the tool runs next."""
 
     kind = "call"
-    public = ("call", "tool", "line", "decision", "rule", "queued")
+    public = ("call", "tool", "line", "decision", "rule", "queued", "agent", "task", "delegates")
     call: int
     decision: Literal["allow", "ask", "deny"]
     rule: str | None
@@ -140,6 +168,8 @@ class Call(Bound):
     """What it took from the ledger, in the same commit."""
     queued: str | None = None
     """The run that holds the call, if it was deferred. It does not run in this one."""
+    delegates: bool = False
+    """Whether it is the built-in `task`, whose own steps are recorded between it and its result."""
 
 
 @dataclass(kw_only=True)
@@ -210,7 +240,8 @@ class End(Entry):
 
 
 _KINDS: dict[str, type[Entry]] = {
-    kind.kind: kind for kind in (Start, Plan, Clock, Skipped, Call, Question, Shown, Answer, Result, End)
+    kind.kind: kind
+    for kind in (Start, Plan, Clock, Turn, Timeout, Skipped, Call, Question, Shown, Answer, Result, End)
 }
 
 
@@ -316,7 +347,9 @@ def _add(history: RunHistory, entry: Entry) -> None:
         case Plan(error=None):
             history.plans.append(entry)
         case Call():
-            history.calls.append(CallHistory(entry, max(len(history.plans), 1)))
+            plans = history.plans
+            own = (n for n in range(len(plans), 0, -1) if plans[n - 1].task == entry.task)
+            history.calls.append(CallHistory(entry, next(own, 1)))
         case Question():
             history.calls[entry.call - 1].questions.append(entry)
             history.question = entry

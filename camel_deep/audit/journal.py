@@ -140,6 +140,11 @@ class Journal:
                 head = database.head()
             return self._add(database, head, run, kind, public, secret)
 
+    def amend(self, changes: Sequence[Change]) -> None:
+        """Durably change rows of the ledger, outside any run."""
+        with self._writing(durable=True) as (database, head):
+            self._add(database, head, NO_RUN, LEDGER, {"rows": self.ledger.write(database, changes)})
+
     def entries(self, run: str) -> list[Stored]:
         """Return all that was appended to a run. Raises Tampered unless the signed head vouches for it."""
         with self._connection.using("read") as database, database.reading():

@@ -19,17 +19,20 @@ from camel_deep.cli.exits import Exit, UsageError
 from camel_deep.cli.options import state_dir
 from camel_deep.cli.policies import load_policy
 from camel_deep.cli.questions import finish, show_question
+from camel_deep.cli.queued import run_to_answer
 from camel_deep.cli.report import Report
 from camel_deep.cli.run import open_workspace, quiet_libraries
 from camel_deep.models import ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import PolicyError
 from camel_deep.runtime.durable import shared_journal
+from camel_deep.runtime.opened import Models
 from camel_deep.runtime.replay import replay
 from camel_deep.runtime.result import ResumeError, RunResult
 from camel_deep.runtime.resume import Reply, abandon, aresume, check_open, reject
 from camel_deep.runtime.run import Setup
 from camel_deep.runtime.tape import Choice
+from camel_deep.runtime.team.config import TeamOptions
 from camel_deep.tools.files import WorkspaceError
 
 
@@ -42,6 +45,9 @@ def carry_on(options: argparse.Namespace, report: Report) -> Exit:
     report.run = run = journal.find(options.run)
     try:
         history = entries.load_run(journal, run)
+        if options.answer in ("approve", "reject") and not history.erased:
+            report.run = run = run_to_answer(journal, history, options.id)
+            history = history if run == history.run else entries.load_run(journal, run)
         if history.status == "unfinished":
             with journal.hold(run):  # It may be running elsewhere, and not cut off.
                 history = entries.load_run(journal, run)
@@ -165,7 +171,11 @@ class _Command:
         planner, quarantine = open_pair(setup["models"][0], setup["models"][1], base_url, report.screen.step)
 
         on_ask = None if self._keyboard is None else partial(ask, report.screen, self._keyboard)
-        given = Setup(policy, (), workspace, None, folder, on_ask, report.event)
+        models = Models(base_url)
+        models.progress = report.screen.step
+        given = Setup(
+            policy, (), workspace, None, folder, on_ask, report.event, team=TeamOptions(models=models)
+        )
         repeat = getattr(self._options, "repeat", False)
         reply = Reply(self._history.run, answer, pending_id, self._approver, repeat)
 
@@ -175,5 +185,6 @@ class _Command:
             finally:
                 await planner.aclose()
                 await quarantine.aclose()
+                await models.aclose()
 
         return asyncio.run(perform())

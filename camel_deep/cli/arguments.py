@@ -3,7 +3,20 @@
 import argparse
 from typing import Any, NoReturn
 
-from camel_deep.cli import audit, doctor, ledger, mcp, replay, resume, runs, sandbox, signing, verify
+from camel_deep.cli import (
+    audit,
+    doctor,
+    ledger,
+    mcp,
+    memory,
+    replay,
+    resume,
+    runs,
+    sandbox,
+    signing,
+    skills,
+    verify,
+)
 from camel_deep.cli.exits import UsageError
 
 PRESETS = {
@@ -64,7 +77,7 @@ def build_parser() -> argparse.ArgumentParser:
     policy_actions = _add_policy(commands)
     verify.add_policy_commands(policy_actions)
     signing.add_commands(policy_actions)
-    for module in (verify, runs, resume, ledger, replay, audit, sandbox, mcp, doctor):
+    for module in (verify, runs, resume, ledger, replay, audit, sandbox, mcp, memory, skills, doctor):
         module.add_commands(commands)
     return parser
 
@@ -86,6 +99,8 @@ def _add_run(commands: "argparse._SubParsersAction[_Parser]") -> None:
     add("--quarantine-model", metavar="M", help="the model that reads untrusted text (default: --model)")
     add("--base-url", metavar="URL", help="the address of your own model server")
     add("--plan", metavar="FILE", help="run this plan, with no planner")
+    add("--memory", metavar="PATH", action="append", help="a memory file (default: /AGENTS.md)")
+    add("--skills", metavar="DIR", action="append", help="a skill or a folder of them, once pinned")
     add("--principal", metavar="NAME", help="whom the run is for, as the policy's readers name people")
     add("--state-dir", metavar="DIR", help="where the journal is kept (default: CAMEL_DEEP_STATE_DIR)")
     add("--trust-key", metavar="FILE", action="append", help="refuse a policy that this key has not signed")

@@ -35,9 +35,9 @@ class Report:
         self._calls: list[CallRecord] = []
         self._answered = False
 
-    def plan(self, source: str, attempt: int = 1) -> None:
+    def plan(self, source: str, attempt: int = 1, agent: str = "main") -> None:
         self.screen.rest()
-        self.screen.say("Plan" if attempt == 1 else f"Plan {attempt}")
+        self.screen.say(("Plan" if attempt == 1 else f"Plan {attempt}") + _of(agent))
         self.screen.plan(source)
 
     def event(self, event: Event) -> None:
@@ -45,21 +45,25 @@ class Report:
 
         match event:
             case events.PlanWritten():
-                self.plan(event.source, event.attempt)
+                self.plan(event.source, event.attempt, event.agent)
             case events.CallDecided():
                 self._call(event.call)
             case events.CallFinished(outcome="raised"):
                 self.screen.say("error", f"{event.tool} raised {event.error}", "red")
             case events.AttemptFailed():
-                self.screen.say(f"Plan {event.attempt} {event.status}:", event.error, "bold yellow")
+                self.screen.say(
+                    f"Plan {event.attempt}{_of(event.agent)} {event.status}:", event.error, "bold yellow"
+                )
             case events.Replayed():
                 self.screen.say("skip ", event.message, "yellow")
+            case events.Notice():
+                self.screen.say("Warning:", event.message, "bold yellow")
             case events.Progress():
                 self.screen.step(event.message)
 
     def _call(self, call: CallRecord) -> None:
         self._calls.append(call)
-        notes = [f"line {call.line}", *([f"rule {call.rule}"] if call.rule else [])]
+        notes = [f"line {call.line}{_of(call.agent)}", *([f"rule {call.rule}"] if call.rule else [])]
         if call.approved is not None:
             notes.append("approved" if call.approved else "refused")
         if call.queued is not None:
@@ -79,7 +83,7 @@ class Report:
             word = "Needs an answer:"
         if self._as_json:
             self.print_json(
-                result.run, result.status, result.answer, result.error, result.calls, result.pending
+                result.run or None, result.status, result.answer, result.error, result.calls, result.pending
             )
         elif answer := result.answer:
             self.print_answer(answer)
@@ -141,6 +145,10 @@ class Report:
         self.out.write(text + "\n")
 
 
+def _of(agent: str) -> str:
+    return "" if agent == "main" else f" of {agent}"
+
+
 def _pending_as_json(asked: ApprovalRequest) -> dict[str, Any]:
     return {"id": asked.id, "about": asked.about, "expires": asked.expires, "text": asked.text}
 
@@ -179,4 +187,5 @@ def _call_as_json(call: CallRecord) -> dict[str, Any]:
         "line": call.line,
         "approved": call.approved,
         **({} if call.queued is None else {"queued": call.queued}),
+        **({} if call.agent == "main" else {"agent": call.agent, "task": call.task}),
     }

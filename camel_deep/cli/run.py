@@ -25,13 +25,16 @@ from camel_deep.models import Model, ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy, PolicyError
 from camel_deep.runtime.bridge import AsyncBridge
+from camel_deep.runtime.briefing import Guidance, guidance_of
 from camel_deep.runtime.destinations import check_listed
 from camel_deep.runtime.job import Job, do
 from camel_deep.runtime.opened import Models
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.run import Setup, check_principal
+from camel_deep.runtime.team.config import TeamOptions
 from camel_deep.text import decode_source, read_source_text
 from camel_deep.tools.files import DiskBackend, WorkspaceError
+from camel_deep.verify import UnsafeTeam
 
 _MOST_PIPED_BYTES = 64_000_000
 _NO_TASK = "there is nothing to do.\nhelp: give a task in quotes, pipe one in, or name a plan with --plan"
@@ -50,6 +53,7 @@ class _Job:
     inputs: dict[str, str]
     principal: str | None
     models: Models
+    guidance: Guidance
 
 
 def run(options: argparse.Namespace, report: Report) -> Exit:
@@ -59,6 +63,8 @@ def run(options: argparse.Namespace, report: Report) -> Exit:
             report.plan(job.plan)
         with quiet_libraries(), open_keyboard(report.screen) as keyboard:
             result = asyncio.run(_perform(job, _context(options, job), report, keyboard))
+    except UnsafeTeam as error:
+        return report.finished(RunResult("", "rejected", error=f"The team is not proved safe.\n{error}"))
     except (ModelError, PolicyError, WorkspaceError) as error:
         # Once a run has begun, it reports these in its result.
         raise UsageError(str(error)) from None
@@ -92,20 +98,32 @@ def _prepare(options: argparse.Namespace, report: Report) -> _Job:
     policy = load_policy(options.policy, options.trust_key)
     try:
         check_principal(policy, options.principal)
+        guidance = guidance_of(options.memory, options.skills, has_planner=options.plan is None)
     except ValueError as error:
         raise UsageError(str(error)) from None
     plan = None if options.plan is None else _read_plan(options.plan)
     workspace = open_workspace(options.workspace, options.state_dir, options.plan)
     task, inputs = _task_and_inputs(options.task, plan, report)
-    models = Models()
+    models = Models(options.base_url)
     planner, quarantine = open_pair(options.model, options.quarantine_model, options.base_url, models.report)
-    if plan is None:
-        check_listed(policy, planner)
-        planner.check()
+    if plan is None or _delegates(plan, policy):
+        team = policy.document.team
+        named = [team.agent(name).model for name in team.members()[1:]]
+        for model in [planner, *(models.for_agent(spec, (planner, quarantine)) for spec in named if spec)]:
+            check_listed(policy, model)
+            if model is not planner or plan is None or None in named:
+                model.check()
     if plan is None or _mentions(plan, r"(extract|query_ai_assistant)\s*\("):
         check_listed(policy, quarantine)
         quarantine.check()
-    return _Job(policy, workspace, planner, quarantine, task, plan, inputs, options.principal, models)
+    return _Job(
+        policy, workspace, planner, quarantine, task, plan, inputs, options.principal, models, guidance
+    )
+
+
+def _delegates(plan: str, policy: Policy) -> bool:
+    names = [name.replace("-", "_") for name in policy.document.team.agent("main").delegates]
+    return bool(names) and _mentions(plan, rf"({'|'.join(['task', 'subtask', *names])})\b")
 
 
 def _check_options(options: argparse.Namespace) -> None:
@@ -210,11 +228,14 @@ async def _perform(job: _Job, context: dict[str, Any], report: Report, keyboard:
         approver=account(),
         on_begin=partial(setattr, report, "run"),
         principal=job.principal,
+        guidance=job.guidance,
+        team=TeamOptions(models=job.models),
     )
     if job.plan is None:
         work = Job(task=job.task, planner=job.planner, quarantine=job.quarantine)
     else:
-        work = Job(job.plan, quarantine=job.quarantine)
+        planner = job.planner if _delegates(job.plan, job.policy) else None
+        work = Job(job.plan, planner=planner, quarantine=job.quarantine)
         report.screen.waiting("Running the plan")
     bridge = AsyncBridge()
     try:
@@ -222,3 +243,4 @@ async def _perform(job: _Job, context: dict[str, Any], report: Report, keyboard:
     finally:
         await job.planner.aclose()
         await job.quarantine.aclose()
+        await job.models.aclose()

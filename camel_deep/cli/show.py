@@ -86,7 +86,7 @@ def _print(run: RunView, screen: Screen) -> None:
         screen.say("Task")
         screen.block(history.start.task)
     for plan in run.plans:
-        screen.say("Plan" if len(run.plans) == 1 else f"Plan {plan.attempt}")
+        screen.say("Plan" if len(run.plans) == 1 else f"Plan {plan.attempt}{plan.whose}")
         if not history.erased:
             screen.plan("\n".join(line.source for line in plan.lines))
         for call in run.calls:
@@ -173,6 +173,8 @@ def _call_as_json(call: CallView) -> dict[str, Any]:
         "approved": answers[0] == "approve" if asked else None,
         "number": call.number,
         "plan": call.attempt,
+        "agent": history.entry.agent,
+        "task": history.entry.task,
         "state": history.state,
         "labels": {argument.name: _label_as_json(argument.label) for argument in call.arguments},
         "conditions": _label_as_json(call.conditions) if history.entry.arguments else None,

@@ -58,39 +58,31 @@ class Planner:
         tools: Iterable[tuple[str, inspect.Signature, str]],
         policy_words: str,
         instruction: str | None = None,
+        own_rules: str | None = None,
     ) -> None:
         tools = list(tools)
         names = {name for name, _, _ in tools}
         has_files = not names.isdisjoint(("read_file", "grep", "edit_file"))
         rules = _RULES.format_map(_FILE_RULES if has_files else dict.fromkeys(_FILE_RULES, ""))
         sections = [
-            rules + (_EXTRACT_RULE if "extract" in names else ""),
+            own_rules or rules + (_EXTRACT_RULE if "extract" in names else ""),
             f"# Tools\n```python\n{write_stubs(tools)}\n```" if tools else "# Tools\nThere are none.",
             f"# Policy\nA call that the policy does not allow stops the plan.\n{policy_words.strip()}",
         ]
         if instruction and instruction.strip():
             sections.append(f"# Instructions\n{instruction.strip()}")
         self.model = model
+        self._again = "Write a different plan for the task"
         self._system = "\n\n".join(sections)
         self._examples = [
             turn
             for example in examples_for(tools)
-            for turn in (Turn("user", example.task), Turn("model", _fenced(example.plan)))
+            for turn in (Turn("user", example.task), Turn("model", fenced(example.plan)))
         ]
 
     async def plan(self, task: str, variables: Sequence[str] = (), history: Sequence[Attempt] = ()) -> str:
         """The source of the next plan. Raises `ModelError`, for a reply that was cut off too."""
-        asks = [f"Task: {task.strip()}"]
-        asks += [
-            f"{attempt.feedback.strip()}\n\nWrite a different plan for the task: {task.strip()}"
-            for attempt in history
-        ]
-        # Only in the last turn: the names grow with each attempt.
-        if variables:
-            asks[-1] += f"\n\nVariables that the plan can use: {', '.join(variables)}"
-        turns = [*self._examples, Turn("user", asks[0])]
-        for attempt, ask in zip(history, asks[1:], strict=True):
-            turns += [Turn("model", _fenced(attempt.plan)), Turn("user", ask)]
+        turns = [*self._examples, *self._exchanges(task, variables, history)]
         prompt = Prompt("planner", self._system, turns, fixed_turns=len(self._examples))
         source = unfence(await self.model.complete(prompt))
         if not source.strip():  # It would run, do nothing, and count as done.
@@ -99,6 +91,17 @@ class Planner:
             )
         return source
 
+    def _exchanges(self, task: str, variables: Sequence[str], history: Sequence[Attempt]) -> list[Turn]:
+        asks = [f"Task: {task.strip()}"]
+        asks += [f"{attempt.feedback.strip()}\n\n{self._again}: {task.strip()}" for attempt in history]
+        # Only in the last turn: the names grow with each attempt.
+        if variables:
+            asks[-1] += f"\n\nVariables that the plan can use: {', '.join(variables)}"
+        turns = [Turn("user", asks[0])]
+        for attempt, ask in zip(history, asks[1:], strict=True):
+            turns += [Turn("model", fenced(attempt.plan)), Turn("user", ask)]
+        return turns
 
-def _fenced(plan: str) -> str:
+
+def fenced(plan: str) -> str:
     return f"```python\n{plan.strip()}\n```"

@@ -7,15 +7,20 @@ from dataclasses import replace
 
 from camel_deep.labels import Label
 from camel_deep.plan.host import Outcome
+from camel_deep.policy.builtin import TODO_TOOLS
 from camel_deep.runtime.record import Entry
 
 READS_FILES = frozenset({"ls", "glob", "grep", "read_file"})
-WRITES_FILES = frozenset({"write_file", "edit_file"})
+WRITES_FILES = frozenset({"write_file", "edit_file", "edit_lines"})
 
 _NO_BACKEND = "The file tools need a place for files: pass backend=MemoryBackend() or DiskBackend(folder)."
 _NOT_SET_UP = {
     "stdin is not defined": 'Pipe something in, or from Python pass inputs={"stdin": text}.',
     **{f"{name} is not defined": _NO_BACKEND for name in (*READS_FILES, *WRITES_FILES, "delete_file")},
+    **{
+        f"{name} is not defined": f"It needs a backend, and an [[allow]] that has {name} in its tools."
+        for name in ("edit_lines", "remember", *TODO_TOOLS)
+    },
     **{f"open() needs the tool {n}, which is not loaded": _NO_BACKEND for n in ("read_file", "write_file")},
 }
 

@@ -14,6 +14,7 @@ from camel_deep.runtime.job import Job, do
 from camel_deep.runtime.opened import Models, ModelSpec
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.run import OnAsk, Setup
+from camel_deep.runtime.team.config import DelegationMode, DynamicTaskConfig, SubAgentSpec, team_options
 from camel_deep.runtime.toolkits import KitOptions
 
 if TYPE_CHECKING:
@@ -35,6 +36,10 @@ def run_plan(
     principal: str | None = None,
     execution: Any = None,
     browser: Any = None,
+    model: ModelSpec | None = None,
+    subagents: Iterable[SubAgentSpec] | None = None,
+    delegation_mode: DelegationMode = "both",
+    dynamic_task_config: DynamicTaskConfig | None = None,
 ) -> RunResult:
     """Check `source`, and run it with every call behind `policy`.
 
@@ -52,15 +57,20 @@ def run_plan(
         principal: Whom the run is for. It is taken as given, so authenticate the person first.
         execution: Where `execute` and `run_python` run. See docs/sandbox.md.
         browser: The browser behind the browser tools. See docs/web.md.
+        model: Plans for sub-agents, and serves `extract` unless `quarantine_model` is given.
+        subagents: The agents that the plan can give tasks to. See docs/subagents.md.
+        delegation_mode: Whether a plan has `task`, a function for each agent, or both.
+        dynamic_task_config: Bounds the depth, parallelism and time of tasks.
 
     Whatever the plan does is reported in the result. A mistake in the other arguments raises
-    TypeError, ValueError, `PolicyError`, `ModelError` or `JournalError` before anything runs.
+    TypeError, ValueError, `PolicyError`, `ModelError`, `JournalError` or `UnsafeTeam` before anything runs.
     """
     setup = Setup(policy, tools, backend, inputs, state_dir, on_ask, on_event, interrupt_on=interrupt_on)
-    setup = replace(setup, principal=principal, kits=KitOptions(execution, browser))
+    team = team_options(subagents, delegation_mode, dynamic_task_config, general_purpose=model is not None)
+    setup = replace(setup, principal=principal, kits=KitOptions(execution, browser), team=team)
     bridge, models = Bridge(), Models()
     try:
-        return _run(source, setup, bridge, models, quarantine_model)
+        return _run(source, setup, bridge, models, model, quarantine_model)
     except Aborted as aborted:
         raise aborted.error from aborted.error.__cause__
     finally:
@@ -82,6 +92,10 @@ async def arun_plan(
     principal: str | None = None,
     execution: Any = None,
     browser: Any = None,
+    model: ModelSpec | None = None,
+    subagents: Iterable[SubAgentSpec] | None = None,
+    delegation_mode: DelegationMode = "both",
+    dynamic_task_config: DynamicTaskConfig | None = None,
 ) -> RunResult:
     """Do what `run_plan` does, without blocking the event loop.
 
@@ -89,18 +103,27 @@ async def arun_plan(
     plan before its next call.
     """
     setup = Setup(policy, tools, backend, inputs, state_dir, on_ask, on_event, interrupt_on=interrupt_on)
-    setup = replace(setup, principal=principal, kits=KitOptions(execution, browser))
+    team = team_options(subagents, delegation_mode, dynamic_task_config, general_purpose=model is not None)
+    setup = replace(setup, principal=principal, kits=KitOptions(execution, browser), team=team)
     bridge, models = AsyncBridge(), Models()
     try:
-        return await bridge.run(lambda: _run(source, setup, bridge, models, quarantine_model))
+        return await bridge.run(lambda: _run(source, setup, bridge, models, model, quarantine_model))
     finally:
         await models.aclose()
 
 
 def _run(
-    source: str, setup: Setup, bridge: Bridge, models: Models, quarantine: ModelSpec | None
+    source: str,
+    setup: Setup,
+    bridge: Bridge,
+    models: Models,
+    planner: ModelSpec | None,
+    quarantine: ModelSpec | None,
 ) -> RunResult:
     if not isinstance(source, str):
         raise TypeError(f"source must be the text of a plan, not {type(source).__name__}")
-    job = Job(source, quarantine=None if quarantine is None else models.open(quarantine))
+    if planner is None:
+        job = Job(source, quarantine=None if quarantine is None else models.open(quarantine))
+    else:
+        job = Job(source, None, None, *models.open_both(planner, quarantine))
     return do(job, setup, bridge, models)

@@ -49,7 +49,11 @@ class Bound(NamedTuple):
 class Binder:
     """Binds the calls of one tool."""
 
-    def __init__(self, signature: inspect.Signature, facts: ToolFacts) -> None:
+    def __init__(
+        self, signature: inspect.Signature, facts: ToolFacts, agent: str = "main", exposed: bool = False
+    ) -> None:
+        """If the agent is `exposed`, untrusted data wrote its plan, and did not just pick among its parts."""
+        self._agent, self._exposed = agent, exposed
         self._parameters: dict[str, inspect.Parameter] = {}
         self._fits: dict[str, Fit] = {}
         self._fit_extra: Fit | None = None
@@ -86,7 +90,7 @@ class Binder:
 
     def bind(self, call: HostCall) -> Bound:
         """Fill in defaults, fit types, make paths and hosts canonical, and join the conditions."""
-        conditions = call.conditions.selected
+        conditions = call.conditions.untrusted if self._exposed else call.conditions.selected
         values: dict[str, Any] = {}
         parts: dict[str, Part] = {}
         misfit = None
@@ -105,13 +109,15 @@ class Binder:
                 values[name] = value
                 parts[name] = Part(value if type(value) in _ATOMS else self._judged(value), conditions)
         if not self._places:
-            return Bound(Request(self._facts, parts, conditions), values, misfit, None)
+            return Bound(Request(self._facts, parts, conditions, (), (), self._agent), values, misfit, None)
         unusable = self._make_canonical(values, parts)
         if unusable:
-            return Bound(Request(self._facts, parts, conditions), values, misfit, unusable)
+            return Bound(
+                Request(self._facts, parts, conditions, (), (), self._agent), values, misfit, unusable
+            )
         paths = _texts(parts, self._facts.paths)
         hosts = tuple(map(canonical_host, _texts(parts, self._facts.hosts)))
-        return Bound(Request(self._facts, parts, conditions, paths, hosts), values, misfit, None)
+        return Bound(Request(self._facts, parts, conditions, paths, hosts, self._agent), values, misfit, None)
 
     def _fit(self, name: str, value: Any) -> Any:
         if value is None and self._defaults.get(name, REQUIRED) is None:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from camel_deep.audit.ledger import Change
 
 ONCE = "once"
-_RULE = "rule"
 
 
 class Rows(Protocol):
@@ -50,8 +49,6 @@ class Standing(NamedTuple):
     """Each rule that these values have used up, with the last run that had them."""
     label: Label = CLEAN
     """Of the earlier calls that make up `spent` and `repeated`."""
-    compared: Label = CLEAN
-    """Of all the earlier calls under `once_per`. Not being a repeat tells of their values too."""
 
     def applied(self, request: Request) -> Request:
         return request._replace(sources=self.sources, spent=self.spent, repeated=frozenset(self.repeated))
@@ -69,15 +66,14 @@ class Books:
         self._rules = {rule.name: rule for rule in policy.document.rules}
 
     def standing(self, request: Request, sources: Mapping[str, frozenset[str]]) -> Standing:
-        spent, repeated, label, compared = {}, {}, CLEAN, CLEAN
+        spent, repeated, label = {}, {}, CLEAN
         for budget in self._budgets(request):
             row = self._rows.get(*self._account(budget))
             spent[budget], label = Decimal(row["spent"] if row else 0), join(label, _label_in(row))
-        for rule, scope, name in self.once_names(request):
-            compared = join(compared, _label_in(self._rows.get(_RULE, scope)))
+        for rule, name in self.once_names(request):
             if row := self._rows.get(ONCE, name):
                 repeated[rule], label = row["run"], join(label, _label_in(row))
-        return Standing(sources, spent, repeated, label, compared)
+        return Standing(sources, spent, repeated, label)
 
     def changes(self, request: Request, decision: Decision) -> list[Change]:
         """Return what must be stored before a permitted call runs."""
@@ -90,15 +86,12 @@ class Books:
             most = self._policy.document.budgets[budget].max
             figures = {"budget": budget, "period": json.loads(name)[1], "spent": str(spent), "max": str(most)}
             changes.append((kind, name, figures | _with_label(row, label)))
-        for _, scope, name in self.once_names(request):
+        for _, name in self.once_names(request):
             changes.append((ONCE, name, {"run": self._run} | _with_label(self._rows.get(ONCE, name), label)))
-            row = self._rows.get(_RULE, scope)
-            if (wider := _with_label(row, label)) != row:
-                changes.append((_RULE, scope, wider))
         return changes
 
-    def once_names(self, request: Request) -> Iterator[tuple[str, str, str]]:
-        """Yield each rule with `once_per`, the name of all its rows, and that of the row for these values.
+    def once_names(self, request: Request) -> Iterator[tuple[str, str]]:
+        """Yield each rule with `once_per`, and the name of the row for these values.
 
         Values are kept under the rule and under the tool, so that renaming either frees nothing.
         """
@@ -106,7 +99,7 @@ class Books:
             spelt = list(map(spelling_of, values))
             for scope in (["rule", rule], ["tool", request.tool.name]):
                 scope += sorted(self._rules[rule].once_per or ())
-                yield rule, json.dumps(scope), json.dumps([scope, spelt])
+                yield rule, json.dumps([scope, spelt])
 
     def _budgets(self, request: Request) -> list[str]:
         rules = (rule for rule in self._rules.values() if rule.selects(request.tool, request.agent))

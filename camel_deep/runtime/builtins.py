@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any
 
@@ -97,8 +99,9 @@ def as_extract(call: HostCall) -> HostCall:
     return call._replace(arguments={"question": query, "data": query, "schema": schema})
 
 
-def _observe(call: ToolRun) -> Part:
-    text = repr(call.arguments["value"])
+def _observe(call: ToolRun, text_as_it_is: bool = False) -> Part:
+    value = call.arguments["value"]
+    text = value if text_as_it_is and isinstance(value, str) else repr(value)
     label = label_of(call.request)
     if len(text) > MAX_OBSERVED_CHARACTERS:
         error = ValueError(f"observe() takes at most {MAX_OBSERVED_CHARACTERS} characters: pass a part")
@@ -115,3 +118,9 @@ OBSERVE = Tool(
     _observe,
     labels_itself=True,
 )
+OBSERVE_ANYTHING = replace(
+    OBSERVE,
+    description="End this plan, read `value`, and then write the next plan.",
+    run=partial(_observe, text_as_it_is=True),
+)
+"""An exposed agent's."""

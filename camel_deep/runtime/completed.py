@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from typing import NamedTuple
 
 from camel_deep.labels import CLEAN, Label, Part, Shaped, join
 from camel_deep.policy import Request
+from camel_deep.policy.sandbox import SHELL_TOOLS
 from camel_deep.runtime.provenance import label_of
 from camel_deep.runtime.structure import same
 
@@ -27,11 +28,18 @@ class CompletedWrites:
     It is never used up. If it were, a call in a secret branch could decide whether a later one runs.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, parent: CompletedWrites | None = None, reruns_commands: bool = False) -> None:
+        """A delegate's writes are its `parent`'s too. One that edits and tests again `reruns_commands`."""
+        self._parent = parent
+        self._reruns_commands = reruns_commands
         self._earlier: list[_Write] = []
         self._current: list[_Write] = []
         self.on_replay: Callable[[str, Label], None] | None = None
         """Is told the tool's name, and what decided that its call is not made again."""
+
+    def begin_task(self) -> None:
+        """Forget an earlier task's writes, so that an identical call is a new one."""
+        self._earlier, self._current = [], []
 
     def begin_retry(self) -> None:
         """Make the writes of the attempt that has just failed available to later ones."""
@@ -55,6 +63,13 @@ class CompletedWrites:
                 if not (write.changes_files and write.request.paths == request.paths)
             ]
         self._current.append(_Write(request, given, _copy(result, CLEAN), changes_files))
+        if self._parent is not None:
+            self._parent.add(request, given, result, changes_files)
+
+    def _standing_in(self) -> Iterator[_Write]:
+        yield from self._earlier
+        if self._parent is not None:
+            yield from self._parent._standing_in()
 
     def take(self, request: Request) -> tuple[Part | Shaped | None, Label]:
         """Return the result of an identical write, if there is one, and what the search depended on.
@@ -62,8 +77,10 @@ class CompletedWrites:
         Comparing with an earlier call's arguments reads them. If none matches, the call runs because
         of what they were, so the caller must add that label to its conditions.
         """
+        if self._reruns_commands and request.tool.name in SHELL_TOOLS:
+            return None, CLEAN
         own, compared = label_of(request), CLEAN
-        for write in self._earlier:
+        for write in self._standing_in():
             earlier = write.request
             if earlier.tool.name != request.tool.name:
                 continue

@@ -11,25 +11,31 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from decimal import Decimal
+from typing import TYPE_CHECKING, Self
 
 from camel_deep.audit import entries
 from camel_deep.audit.errors import JournalError
 from camel_deep.audit.values import Unrecordable
-from camel_deep.labels import Part, Shaped, join
+from camel_deep.labels import CLEAN, Label, Part, Shaped, join
 from camel_deep.plan.host import HostCall
 from camel_deep.policy import Decision, Explanation, Request
 from camel_deep.runtime import deferred, steps
+from camel_deep.runtime.arguments import Bound
 from camel_deep.runtime.books import Books, Standing
-from camel_deep.runtime.gate import Gated, Unrecorded
+from camel_deep.runtime.controls import least_label
+from camel_deep.runtime.gate import Gated, Unrecorded, with_reasons
 from camel_deep.runtime.journalled import JournalGate, not_run
 from camel_deep.runtime.provenance import label_of
 from camel_deep.runtime.record import Entry
 from camel_deep.runtime.tape import Refused, Tape
+from camel_deep.tools.base import ToolRun
 
 if TYPE_CHECKING:
     from camel_deep.audit.ledger import Change
     from camel_deep.runtime.report import Reporter
+
+_NOT_QUEUED = "It is not queued: going on would tell the plan of earlier calls that held more restricted data"
 
 
 class ControlledGate(JournalGate):
@@ -40,9 +46,16 @@ class ControlledGate(JournalGate):
         # A queued call draws on the budgets of the run that queued it.
         run = self._deferred["run"] if self._deferred else tape.run
         self._books = Books(self._policy, self._journal.ledger, run)
+        self._queued: set[str] = set()
+        """The ids of the calls that this run has queued."""
+
+    def twin(self) -> Self:
+        gate = super().twin()
+        gate._lock, gate._locked = ExitStack(), False
+        return gate
 
     def call(self, gated: Gated, call: HostCall) -> Part | Shaped:
-        self._gated = gated
+        self._would_tell = False
         try:
             return super().call(gated, call)
         finally:
@@ -58,6 +71,7 @@ class ControlledGate(JournalGate):
         self._lock.close()
 
     def _stand(self, call: HostCall, request: Request) -> Standing:
+        self._as_made = request  # Before the label of earlier calls is joined to it.
         if self._tape.peek() is not None:
             return super()._stand(call, request)
         assert self._controls is not None
@@ -81,32 +95,80 @@ class ControlledGate(JournalGate):
     def _reservation(
         self, permit: entries.Call | entries.Answer, request: Request, decision: Decision, runs: bool
     ) -> Sequence[Change]:
-        if not (runs and (decision.charges or decision.once)):
+        if not runs:
+            return ()
+        decision = decision._replace(charges=self._charges(decision))
+        if not (decision.charges or decision.once):
             return ()
         charges = {budget: str(amount) for budget, amount in decision.charges}
         permit.reserved = {"budgets": charges, "once": list(decision.once)}
         return self._books.changes(request, decision)
 
+    def _charges(self, decision: Decision) -> tuple[tuple[str, Decimal], ...]:
+        """A call that a secret pushed off a budget is charged all the same, if calls can be queued.
+
+        More would be left otherwise than had the secret not been used, and the next call would tell.
+        """
+        standing, charges = self._standing, dict(decision.charges)
+        defers = any(rule.defer for rule in self._policy.document.rules)
+        if defers and standing and standing.spent and self._tells(self._as_made, standing.label):
+            for budget, amount in self._policy.decide(standing.unused().applied(self._as_made), {}).charges:
+                charges[budget] = max(amount, charges.get(budget, amount))
+        return tuple(sorted(charges.items()))
+
     # Deferring
+
+    def _tells(self, request: Request, earlier: Label) -> bool:
+        """Say whether earlier calls are more restricted than what the plan or the caller gets of this one."""
+        if earlier is CLEAN:
+            return False
+        hidden = self._reporter.admits(label_of(request)) and not self._reporter.admits(earlier)
+        return hidden or not least_label(self._policy, request).covers(earlier.selected)
+
+    def _used_up(self, request: Request, decision: Decision) -> Label:
+        """A call that was never made leaves no label, so a result cannot carry why it was not a receipt.
+
+        Hence a plan may go on from a receipt only if the result would have been as restricted.
+        """
+        used = super()._used_up(request, decision)
+        self._would_tell = self._tells(request, used)
+        return used
+
+    def _decide_now(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
+        decision = super()._decide_now(gated, call, bound, run)
+        if self._would_tell and decision.verdict == "ask" and self._policy.approval(decision.asks).defer:
+            return with_reasons(decision, _NOT_QUEUED)
+        return decision
+
+    def _enter(self, line: int, request: Request, decision: Decision) -> Entry:
+        entry = super()._enter(line, request, decision)
+        if entry.queued is not None:
+            self._queued.add(entry.queued)
+        return entry
 
     def _defers(self, entry: Entry) -> bool:
         # What a planner is to read cannot wait.
-        can_wait = not self._gated.must_trust and self._can_show(entry)
+        is_for_planner = self._gated.must_trust or entry.request.tool.name == "observe"
+        can_wait = not (is_for_planner or self._would_tell) and self._can_show(entry)
         return can_wait and self._policy.approval(entry.decision.asks).defer
 
     def _queue(self, call: entries.Call, entry: Entry) -> str:
         assert self._tape.start is not None and self._bound is not None and self._gated.binder is not None
         self._tape.go_live()
         self._hold()
-        name = deferred.name_of(self._tape.start, call)
-        if earlier := deferred.still_queued(self._journal, name, time.time()):
-            return earlier
+        once = [name for _, name in self._books.once_names(entry.request)]
+        for name in deferred.names_of(self._tape.start, call):
+            earlier = deferred.still_queued(self._journal, name, time.time())
+            if earlier is None:
+                break
+            # A plan that makes one call twice means two, unless `once_per` says that they are one.
+            if once or earlier not in self._queued:
+                return earlier
         made = self._call._replace(conditions=self._bound.request.conditions)
-        once = [name for _, _, name in self._books.once_names(entry.request)]
-        context = {"counts": self._counts, "once": once}
-        question = self._question(entry, "approval")
+        context = {"counts": self._counts, "once": once, "exposed": self.acting.exposed}
+        binder, question = self._gated.binder, self._question(entry, "approval")
         return deferred.enqueue(
-            self._journal, self._tape, made, self._gated.binder, entry.request, call, question, context
+            self._journal, self._tape, name, made, binder, entry.request, call, question, context
         )
 
     # Answering

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
-from camel_deep.labels import CLEAN, Label, Part, Shaped, join, join_all
+from camel_deep.labels import CLEAN, Label, Part, Shaped, join
 from camel_deep.policy import Policy, Request
-from camel_deep.runtime.books import Books, MemoryRows, Standing
+from camel_deep.policy.builtin import is_built_in
+from camel_deep.runtime.books import Books, MemoryRows
+from camel_deep.runtime.provenance import label_of
 
 
 def has_controls(policy: Policy) -> bool:
@@ -22,18 +22,31 @@ class Controls:
     def __init__(self, policy: Policy) -> None:
         from camel_deep.runtime.sourced import Sourced
 
-        self._rules = policy.document.rules
+        self._policy = policy
         self.sourced = Sourced(policy)
         self.rows = MemoryRows()
         self.books = Books(policy, self.rows, "")
 
-    def told(self, request: Request, standing: Standing | None, counted: Mapping[str, Label]) -> Label:
-        """Return what a plan learns from whether a call ran or was queued. It goes on after either."""
-        rules = [rule for rule in self._rules if rule.selects(request.tool, request.agent)]
-        if not any(rule.defer for rule in rules):
-            return CLEAN
-        label = join_all(counted.get(rule.name, CLEAN) for rule in rules)
-        return (label if standing is None else join_all([label, standing.label, standing.compared])).selected
+    def told(self, request: Request) -> Label:
+        """Return what to add to a result, so that it has `least_label`. A host tool's has it already."""
+        if is_built_in(request.tool.name) and may_run_or_queue(self._policy, request):
+            return least_label(self._policy, request).selected
+        return CLEAN
+
+
+def may_run_or_queue(policy: Policy, request: Request) -> bool:
+    """Say whether some calls of this tool may be queued and others not. The run goes on after either."""
+    rules = [r for r in policy.document.rules if r.kind != "deny" and r.selects(request.tool, request.agent)]
+    return len(rules) > 1 and any(rule.defer for rule in rules)
+
+
+def least_label(policy: Policy, request: Request) -> Label:
+    """Return a label that the call's result would carry, whatever it was."""
+    label = policy.label_result(request, None, None, None).label
+    # A source may take its readers from the result, and there is none to look in.
+    readers = None if policy.release_of(request.tool.name) else label_of(request).readers
+    origins = dict.fromkeys(origin._replace(readers=None) for origin in label.origins)
+    return Label.make(label.trust, label.classes, readers, origins, label.more_origins)
 
 
 def joined(result: Part | Shaped, label: Label) -> Part | Shaped:

@@ -6,9 +6,10 @@ So approving it, running it once, crashes, replay and erasure are those of any o
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from inspect import Signature
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from camel_deep.audit import entries
@@ -18,6 +19,7 @@ from camel_deep.labels import CLEAN, Label, Part
 from camel_deep.plan.host import HostCall, HostFunction
 from camel_deep.policy import Request
 from camel_deep.runtime import steps
+from camel_deep.runtime.gate import Acting
 from camel_deep.runtime.run import Run
 from camel_deep.runtime.tape import Refused, Tape
 
@@ -29,14 +31,17 @@ QUEUED = "queued"
 """The kind of the ledger's rows that lead from a call to the run that last held it."""
 
 
-def name_of(start: entries.Start, call: entries.Call) -> str:
-    """Return text that is the same for the same request: the call, the policy, the person and the files."""
+def names_of(start: entries.Start, call: entries.Call) -> Iterator[str]:
+    """Name a request, and then each further copy of it: the call, the policy, the person and the files."""
     assert call.arguments is not None
     sides = call.arguments["value"][1:]
     values = {name: part[2] for name, part in zip(sides[::2], sides[1::2], strict=True)}
     workspace = start.context.get("cli", {}).get("workspace")
     whose = [start.policy_digest, start.principal, start.requesters, workspace]
-    return canonical([*whose, call.tool, values, call.arguments.get("classes"), call.paths, call.hosts])
+    whose += [] if call.agent == "main" else [call.agent]
+    request = [*whose, call.tool, values, call.arguments.get("classes"), call.paths, call.hosts]
+    yield canonical(request)
+    yield from (canonical([*request, copy]) for copy in count(2))
 
 
 def still_queued(journal: Journal, name: str, now: float) -> str | None:
@@ -52,6 +57,7 @@ def still_queued(journal: Journal, name: str, now: float) -> str | None:
 def enqueue(
     journal: Journal,
     tape: Tape,
+    name: str,
     made: HostCall,
     binder: Binder,
     request: Request,
@@ -69,6 +75,7 @@ def enqueue(
         arguments=_detached_parts(request.arguments), conditions=_detached(request.conditions)
     )
     deferred = {"run": tape.run, "call": decided.call, "line": decided.line, "tool": decided.tool, **context}
+    deferred["agent"] = decided.agent
     deferred |= {"arguments": tape.codec.pack(made.arguments), "conditions": pack_label(made.conditions)}
     reads = decided.tool == "extract"
     start = replace(
@@ -87,8 +94,8 @@ def enqueue(
     with journal.hold(own.run):
         journal.begin(own.run)
         own.append(start, durable=False)
-        own.append(replace(decided, call=1, **fields), durable=False)
-        row = (QUEUED, name_of(tape.start, decided), {"id": own.run})
+        own.append(replace(decided, call=1, task=None, **fields), durable=False)
+        row = (QUEUED, name, {"id": own.run})
         own.append(replace(question, call=1, id=own.run), durable=False, changes=[row])
     return own.run
 
@@ -111,7 +118,13 @@ class DeferredRun(Run):
     def _host_functions(self, quarantine: Model | None, has_planner: bool) -> list[HostFunction]:
         assert self.tape is not None and self.tape.start is not None and self.tape.start.deferred
         deferred, codec = self.tape.start.deferred, self.tape.codec
-        for function in super()._host_functions(quarantine, has_planner):
+        functions = super()._host_functions(quarantine, has_planner)
+        if (agent := deferred.get("agent", "main")) != "main":
+            assert self.roster is not None
+            member = self.roster.members[agent]
+            gate = self.gate.for_agent(Acting(agent, None, deferred["exposed"]), None, frozenset())
+            functions = self.functions_of(member.tools, gate, has_planner)[0]
+        for function in functions:
             if function.name == deferred["tool"]:
                 return [replace(function, signature=Signature(), call=_recorded(function, deferred, codec))]
         raise Refused(f"the queued call needs the tool {deferred['tool']}\nhelp: pass it in tools=")

@@ -92,6 +92,8 @@ def _start_of(job: Job, setup: Setup, run: Run, tape: Tape) -> entries.Start:
         principal=setup.principal,
         requesters=requesters_of(setup),
         endpoints=run.endpoints,
+        briefings=tape.briefings,
+        team=run.roster and run.roster.pack(),
     )
 
 

@@ -10,15 +10,19 @@ from camel_deep.labels import CLEAN, Label, Part, join
 from camel_deep.plan.diagnostics import Diagnostic
 from camel_deep.plan.host import Failure, Outcome
 from camel_deep.runtime.builtins import ModelFailed, Observed
+from camel_deep.runtime.closure import Unsafe
 from camel_deep.runtime.gate import Stopped, Unrecorded
 from camel_deep.runtime.provenance import label_of
 from camel_deep.runtime.record import Entry
 from camel_deep.runtime.report import Reporter
 from camel_deep.runtime.result import ApprovalRequest, Status
+from camel_deep.runtime.team.stops import TaskStopped, TimedOut
 from camel_deep.text import printable
 from camel_deep.tools.stops import ToolChanged
 
 _WITHHELD = "The details are withheld, since the policy's [answer] keeps them from the caller."
+
+NOTHING_RAN = Outcome("failed", Part("", CLEAN), Part(None, CLEAN))
 
 # A planner never reads the message of an error that data had a part in, so it gets the usual cause.
 _HINTS = {
@@ -37,6 +41,7 @@ _HINTS = {
     "NotEnoughInformation and skip that item.",
     "PermissionError": "Some file there cannot be used. Narrow the path or the glob to the files needed.",
     "StopIteration": "Nothing matched. Give next() a default.",
+    "TaskFailed": "The sub-agent could not do the task. Give it other instructions or inputs, or do without.",
     "TypeError": "A value had the wrong type. Check the tool's signature, and convert with str() or float().",
     "ValueError": "The data was not in the form that the plan assumed. Allow for headers, blank lines and "
     "symbols, or use extract().",
@@ -85,10 +90,38 @@ def ending_of(outcome: Outcome, conditions: Label, reporter: Reporter) -> Ending
         message, label = halt.message
         brief = f"An MCP server has changed: run camel-deep mcp check. {_WITHHELD}"
         return Ending("failed", outcome, printable(message if reporter.admits(label) else brief))
+    if isinstance(halt, TaskStopped):
+        return _task_stopped(outcome, halt.ending, where)
+    if isinstance(halt, TimedOut):
+        help = "allow more time in dynamic_task_config, or give the agent a smaller task"
+        return Ending("failed", outcome, f"LimitError: {halt}\nhelp: {help}")
+    if isinstance(halt, Unsafe):
+        return unsafe_ending(outcome, halt, reporter)
     if isinstance(halt, Unrecorded):
         cause = "" if halt.__cause__ is None else f" ({type(halt.__cause__).__name__})"
         return Ending("failed", outcome, printable(f"{halt}{cause}"))
     raise halt
+
+
+def unsafe_ending(outcome: Outcome, halt: Unsafe, reporter: Reporter) -> Ending:
+    """Describe data that `[closure]` keeps from the team."""
+    message, label = halt.message
+    brief = f"Some data was denied by [closure]. {_WITHHELD}"
+    return Ending("denied", outcome, printable(message if reporter.admits(label) else brief))
+
+
+def _task_stopped(outcome: Outcome, child: Ending, where: Diagnostic) -> Ending:
+    if child.feedback is None:
+        return child._replace(outcome=outcome)
+    return child._replace(outcome=outcome, feedback=_after_denial(where, *child.feedback))
+
+
+def _after_denial(where: Diagnostic, why: str, decided: Label) -> Part:
+    text = (
+        f"The policy denied a call. What ran before it has taken effect.\n{_placed(where, why)}\n"
+        "Do the task in a way that the policy allows. If there is none, print that it cannot be done."
+    )
+    return Part(text, decided)
 
 
 def _failed(outcome: Outcome, failure: Failure, reporter: Reporter) -> Ending:
@@ -155,11 +188,7 @@ def _stopped(outcome: Outcome, halt: Stopped, where: Diagnostic, reporter: Repor
         error = _placed(where, f"{planner}\n  {_WITHHELD}")
     if entry.approved is False:
         return Ending("denied", outcome, error)
-    feedback = (
-        f"The policy denied a call. What ran before it has taken effect.\n{_placed(where, planner)}\n"
-        "Do the task in a way that the policy allows. If there is none, print that it cannot be done."
-    )
-    return Ending("denied", outcome, error, Part(feedback, halt.decided), denied=entry)
+    return Ending("denied", outcome, error, _after_denial(where, planner, halt.decided), denied=entry)
 
 
 def _placed(where: Diagnostic, explanation: str) -> str:

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from camel_deep.audit.database import FILE_NAME
+from camel_deep.audit.errors import NoJournal
 from camel_deep.tools.files import Backend, CompositeBackend, DiskBackend
 
 KIND = "endorsed"
@@ -40,9 +40,10 @@ class Endorsements(NamedTuple):
         """Return each `time`, `by` and `sha256`, oldest first. A revocation has no digest."""
         from camel_deep.runtime.durable import shared_journal
 
-        if not (self.disk.state_dir / FILE_NAME).exists():
+        try:
+            row = shared_journal(self.disk.state_dir, create=False).ledger.get(KIND, self._name)
+        except NoJournal:
             return []
-        row = shared_journal(self.disk.state_dir, create=False).ledger.get(KIND, self._name)
         return [] if row is None else list(row["history"])
 
     def current(self) -> str | None:

@@ -19,8 +19,9 @@ class PlanWritten:
     """The planner wrote a plan, which is about to be checked and run."""
 
     attempt: int
-    """Counts from 1."""
+    """Counts from 1, in each task."""
     source: str
+    agent: str = "main"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,7 @@ class AttemptFailed:
     status: Status
     error: str
     """The person's copy of the diagnostic. It is safe to print."""
+    agent: str = "main"
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,11 @@ class Progress:
 @dataclass(frozen=True, slots=True)
 class Replayed(Progress):
     """A call in a retry got the result of an identical earlier one, and did not run."""
+
+
+@dataclass(frozen=True, slots=True)
+class Notice(Progress):
+    """A warning for the person, such as that a memory file or a skill was skipped. It is safe to print."""
 
 
 Event = PlanWritten | CallDecided | CallFinished | AttemptFailed | Progress

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from inspect import isawaitable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 from camel_deep.labels import CLEAN, Label, Part, Shaped, Trust, join, join_all
 from camel_deep.plan.host import Halt, HostCall, HostError
@@ -23,6 +25,8 @@ from camel_deep.text import printable
 from camel_deep.tools.base import CannotWiden, Refusal, Tool, ToolRun
 
 if TYPE_CHECKING:
+    from camel_deep.runtime.closure import Watch
+    from camel_deep.runtime.team.turns import Turns
     from camel_deep.tools.files.named import NamedFiles
 
 _PLAIN = frozenset({str, int, float, bool, list, dict, type(None)})
@@ -51,10 +55,31 @@ class Caller(Protocol):
         """Block until `awaitable` is done, and return its result."""
 
 
+class Acting(NamedTuple):
+    """Whose calls a gate is judging."""
+
+    agent: str = "main"
+    task: int | None = None
+    """The number of the call of `task` that the agent is working on."""
+    exposed: bool = False
+    """Whether it is exposed or works for one that is. All that it does is then untrusted."""
+
+
+@dataclass(slots=True)
+class _Tally:
+    calls: int = 0
+
+
 class Gated:
     """A tool, with what the policy says about it."""
 
-    def __init__(self, tool: Tool, facts: ToolFacts, must_trust: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, tool: Tool, facts: ToolFacts, must_trust: tuple[str, ...] = (), delegates: bool = False
+    ) -> None:
+        self.delegates = delegates
+        """It is `task`: it has no effect of its own, and the names of its arguments must be trusted."""
+        self.overlaps = False
+        """Whether other tasks may go on while it runs."""
         self.tool = tool
         self.facts = facts
         self.must_trust = must_trust
@@ -65,7 +90,7 @@ class Gated:
 
 
 class Gate:
-    """Mediates every call of one run."""
+    """Mediates every call of one run. Each agent at work has a twin of it, and they keep one count."""
 
     def __init__(
         self,
@@ -83,7 +108,10 @@ class Gate:
         self._caller = caller
         self._ask = ask
         self._completed = completed
-        self._calls = 0
+        self.acting = Acting()
+        self.turns: Turns | None = None
+        self.watch: Watch | None = None
+        self._tally = _Tally()
         self._counts: dict[str, int] = {}
         self._counted: dict[str, Label] = {}
         """What decided each count, and so has a part in any denial."""
@@ -91,6 +119,29 @@ class Gate:
         self._controls = Controls(policy) if has_controls(policy) else None
         self._standing: Standing | None = None
         """That of the call in hand, if a control applies to its tool."""
+
+    @property
+    def _calls(self) -> int:
+        return self._tally.calls
+
+    def twin(self) -> Self:
+        """Return a gate with the same counts, books and record, which can have another call in hand."""
+        return copy.copy(self)
+
+    def for_agent(
+        self, acting: Acting, completed: CompletedWrites | None, interrupted: frozenset[str]
+    ) -> Self:
+        """Return the twin for a delegate. What needs approval here does there too."""
+        gate = self.twin()
+        gate.acting, gate._completed, gate._interrupted = acting, completed, self._interrupted | interrupted
+        return gate
+
+    def allows_freely(self, request: Request) -> bool:
+        """Say whether a call would run with nobody asked and nothing used up. Nothing is recorded."""
+        if request.tool.name in self._interrupted or self._policy.is_stateful(request.tool):
+            return False
+        decision = self._policy.decide(request, {})
+        return decision.verdict == "allow" and not decision.counted
 
     def call(self, gated: Gated, call: HostCall) -> Part | Shaped:
         """Run one call if the policy permits it. Raises `Stopped` if not, and `HostError` if it fails."""
@@ -123,7 +174,7 @@ class Gate:
             parts = {
                 name: Part(v, join(label, call.conditions)) for name, (v, label) in call.arguments.items()
             }
-            request = Request(gated.facts, parts, call.conditions)
+            request = Request(gated.facts, parts, call.conditions, agent=self.acting.agent)
             raise self._stop(self._enter(call.line, request, undecidable(request, error))) from None
         if bound.misfit and decision.verdict != "deny":
             raise HostError(TypeError(bound.misfit), label_of(request).computed)
@@ -134,19 +185,24 @@ class Gate:
             self._counts[rule] = self._counts.get(rule, 0) + 1
             self._counted[rule] = join(self._counted.get(rule, CLEAN), label_of(request))
         self._caller.check_cancelled()
-        if controls is None:
-            result = self._run(gated, run, entry)
+        if self.watch is None:
+            result = self._carry_out(gated, run, entry, decision)
         else:
-            self._reserve(request, decision)
-            result = self._run_or_queue(controls, gated, run, entry)
+            result = self.watch.around(request, partial(self._carry_out, gated, run, entry, decision))
         if completed is not None:
             changes_files = gated.tool.labels_itself and bool(gated.facts.paths) and entry.queued is None
             completed.add(bound.request, call.arguments, result, changes_files)
         return result
 
+    def _carry_out(self, gated: Gated, run: ToolRun, entry: Entry, decision: Decision) -> Part | Shaped:
+        if self._controls is None:
+            return self._run(gated, run, entry)
+        self._reserve(run.request, decision)
+        return self._run_or_queue(self._controls, gated, run, entry)
+
     def _bind(self, gated: Gated, call: HostCall) -> Bound:
         if gated.binder is None:
-            gated.binder = Binder(gated.tool.signature, gated.facts)
+            gated.binder = Binder(gated.tool.signature, gated.facts, self.acting.agent, self.acting.exposed)
         return gated.binder.bind(call)
 
     def _prepare(self, gated: Gated, call: HostCall, bound: Bound) -> ToolRun:
@@ -181,13 +237,21 @@ class Gate:
         request = run.request
         if bound.unusable:
             return bad_argument(request, *bound.unusable, "no rule can allow it; pass a plain path or host")
+        if gated.delegates and call.spread.trust is not Trust.TRUSTED:
+            text = "task is denied: data gave its inputs their names, and a planner reads those"
+            text += "\nhelp: name each input in the plan, as in task(agent, instructions, rows=rows)"
+            return refused(Refusal(text, text, call.spread))
         for name in gated.must_trust:
             if call.arguments[name].label.trust is not Trust.TRUSTED:
                 help = "no rule can allow it; work on the data in the plan, and print the result"
+                if gated.delegates:
+                    help = "write it as literal text, and pass data as an input: task(agent, text, mail=mail)"
                 return bad_argument(request, name, "a planner may read only trusted data", help)
         decision = self._policy.decide(request, self._counts)
         if decision.verdict == "allow" and request.tool.name in self._interrupted:
             decision = decision._replace(verdict="ask")
+        if decision.verdict != "deny" and self.watch is not None and (unsafe := self.watch.refusal(request)):
+            return refused(unsafe)
         precheck = gated.tool.precheck if gated.files is None else gated.files.check
         if decision.verdict == "deny" or bound.misfit or precheck is None:
             return decision
@@ -196,8 +260,8 @@ class Gate:
 
     def _enter(self, line: int, request: Request, decision: Decision) -> Entry:
         """Ask a person if the decision needs one, and record the outcome."""
-        self._calls += 1
-        entry = Entry(self._calls, line, request, decision)
+        self._tally.calls += 1
+        entry = Entry(self._calls, line, request, decision, task=self.acting.task)
         if decision.verdict == "ask" and self._ask is not None:
             entry, _ = self._answered(entry, time.time())
         try:
@@ -235,7 +299,7 @@ class Gate:
         return Stopped(entry, join_all([decided, entry.request.conditions, earlier, *self._counted.values()]))
 
     def _run_or_queue(self, controls: Controls, gated: Gated, run: ToolRun, entry: Entry) -> Part | Shaped:
-        told = controls.told(run.request, self._standing, self._counted)
+        told = controls.told(run.request)
         if entry.queued is not None:
             return Part(RECEIPT, join(label_of(run.request), told).selected)
         try:
@@ -256,13 +320,17 @@ class Gate:
 
     def _perform(self, gated: Gated, run: ToolRun) -> Part | Shaped:
         tool, files, request = gated.tool, gated.files, run.request
+        if gated.delegates:
+            answer: Part = tool.run(run)
+            return answer
         try:
             if files is not None:
                 request = files.before(run)
             try:
-                value = tool.run(run)
-                if type(value) not in _PLAIN and isawaitable(value):
-                    value = self._caller.wait(value)
+                if self.turns is not None and gated.overlaps:
+                    value = self.turns.away(partial(self._invoke, tool, run), is_tool=True)
+                else:
+                    value = self._invoke(tool, run)
             finally:
                 if files is not None:
                     request = files.after(run, request)
@@ -277,6 +345,10 @@ class Gate:
             raise failure from None
         result: Part | Shaped = value
         return result
+
+    def _invoke(self, tool: Tool, run: ToolRun) -> Any:
+        value = tool.run(run)
+        return self._caller.wait(value) if type(value) not in _PLAIN and isawaitable(value) else value
 
     def _label(self, request: Request, value: Any, run: ToolRun) -> Part | Shaped:
         return self._policy.label_result(request, value, run.line, run.call)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from camel_deep.labels import CLEAN
 from camel_deep.runtime import destinations
@@ -23,6 +23,7 @@ class Job(NamedTuple):
     task: str | None = None
     instruction: str | None = None
     planner: Model | None = None
+    """With a `source`, it plans only for sub-agents."""
     quarantine: Model | None = None
 
 
@@ -48,13 +49,25 @@ def prepare(
     job: Job, setup: Setup, bridge: Bridge, models: Models, tape: Tape | None, kind: type[Run] = Run
 ) -> tuple[Run, Callable[[], RunResult]]:
     """Check the set-up, and return the run with the function that does it."""
-    held = [destinations.held(setup.policy, model) for model in (job.planner, job.quarantine)]
-    planner, quarantine = (m if m is None or tape is None else tape.counting(m) for m in held)
+
+    def for_this_run(model: Model | None) -> Model | None:
+        model = destinations.held(setup.policy, model)
+        return model if model is None or tape is None else tape.counting(model)
+
+    def model_of(spec: Any) -> Model | None:
+        if spec is None:
+            return planner
+        own = for_this_run((setup.team.models or models).for_agent(spec, (job.planner, job.quarantine)))
+        destinations.check_listed(setup.policy, own)
+        return own
+
+    planner, quarantine = for_this_run(job.planner), for_this_run(job.quarantine)
     if planner is not None:
         destinations.check_listed(setup.policy, planner)
+    if job.task is not None:
         destinations.check_listed(setup.policy, quarantine)
     completed = None if job.task is None else CompletedWrites()
-    run = kind(setup, bridge, quarantine, completed, tape)
+    run = kind(setup, bridge, quarantine, completed, tape, model_of)
     models.progress = run.progress
     roles = {"planner": planner, "quarantine": quarantine}
     if setup.policy.document.models:
@@ -66,11 +79,11 @@ def prepare(
         return run.result(run.attempt(job.source))
 
     if job.task is None or completed is None:
-        return run, work
+        return run, lambda: run.refused_inputs() or work()
     from camel_deep.models.planner import Planner
     from camel_deep.runtime.loop import Turn
 
     assert planner is not None
-    described = [(tool.name, tool.signature, tool.description) for tool in run.usable]
-    writer = Planner(planner, described, setup.policy.describe(), job.instruction)
-    return run, Turn(job.task, run, bridge, writer, completed).finish
+    writer = Planner(planner, run.stubs, setup.policy.describe(), run.briefing.after(job.instruction))
+    turn = Turn(job.task, run, bridge, writer, completed)
+    return run, lambda: run.refused_inputs() or turn.finish()

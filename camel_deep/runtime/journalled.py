@@ -63,7 +63,9 @@ class JournalGate(OutcomeGate):
             self._counts = dict(self._deferred["counts"])
 
     def call(self, gated: Gated, call: HostCall) -> Part | Shaped:
-        self._call = call
+        self._call, self._gated = call, gated
+        self._decided_here = self._permitted_here = self._reported = False
+        """Whether this process wrote the call's decision, or its permission."""
         self._bound: Bound | None = None
         self._judge: Callable[[], Decision] | None = None
         self._skip_tool = False
@@ -142,7 +144,8 @@ class JournalGate(OutcomeGate):
 
     def _fields(self, request: Request) -> dict[str, Any]:
         try:
-            return steps.bound_fields(self._tape.codec, self._call, self._bound, request)
+            fields = steps.bound_fields(self._tape.codec, self._call, self._bound, request)
+            return fields | {"task": self.acting.task}
         except Unrecordable as error:
             raise Unrecorded(
                 f"{request.tool.name} was not run: an argument cannot be recorded: {error}"
@@ -153,6 +156,8 @@ class JournalGate(OutcomeGate):
         call = f"it calls {fields['tool']} on line {fields['line']}"
         if (past.tool, past.line) != (fields["tool"], fields["line"]):
             raise self._tape.diverged(f"{call}, where the record has {past.tool} on line {past.line}")
+        if (past.agent, past.task) != (fields["agent"], fields["task"]):
+            raise self._tape.diverged(f"{call} in another task")
         if past.given != fields["given"] and not self._deferred:  # Those come from the record itself.
             raise self._tape.diverged(f"{call} with other arguments")
         self._compare(past, fields, past.labels == fields["labels"])
@@ -184,7 +189,7 @@ class JournalGate(OutcomeGate):
             self._tape.write(entries.Skipped(**fields), "the run stopped, since it cannot be recorded")
 
     def _enter(self, line: int, request: Request, decision: Decision) -> Entry:
-        self._calls += 1
+        self._tally.calls += 1
         fields = self._fields(request)
         if past := self._tape.take(entries.Call):
             self._check(past, fields)
@@ -199,19 +204,40 @@ class JournalGate(OutcomeGate):
                 counted=list(decision.counted),
                 explanation=steps.pack_explanation(decision.explanation),
                 asks=list(decision.asks),
+                delegates=self._gated.delegates,
                 standing=steps.pack_standing(self._standing),
                 **fields,
             )
             self._write_call(call, Entry(self._calls, line, request, decision))
-        entry = Entry(self._calls, line, request, decision, queued=call.queued)
+            self._decided_here = self._permitted_here = True
+        entry = Entry(self._calls, line, request, decision, queued=call.queued, task=self.acting.task)
         if decision.verdict == "ask" and call.queued is None:
             entry = self._settle(entry, "approval")
-        while self._is_in_doubt(entry):
+        while not self._in_parallel and self._is_in_doubt(entry):
             entry = self._settle(entry, "outcome")
-        self._reporter.decided(entry)
+        self._report(entry)
         if entry.pending is not None:
             raise self._stop(entry)
         return entry
+
+    def _report(self, entry: Entry) -> None:
+        if not self._reported:
+            self._reported = True
+            self._reporter.decided(entry)
+
+    @property
+    def _in_parallel(self) -> bool:
+        return self.turns is not None and self.turns.in_parallel
+
+    def _run(self, gated: Gated, run: ToolRun, entry: Entry) -> Part | Shaped:
+        # Other tasks took turns while the tool ran, with the call counted. Only then can a doubt show.
+        while self.turns is not None and not gated.delegates:
+            self.turns.follow()
+            if not self._is_in_doubt(entry):
+                break
+            if (entry := self._settle(entry, "outcome")).pending is not None:
+                raise self._stop(entry)
+        return super()._run(gated, run, entry)
 
     def _write_call(self, call: entries.Call, entry: Entry) -> None:
         # An "ask" is synced with its answer, so that no call costs two syncs.
@@ -231,7 +257,8 @@ class JournalGate(OutcomeGate):
         """Say whether an earlier process permitted this call, and left no result."""
         return (
             (entry.decision.verdict == "allow" or entry.approved is True)
-            and not (self._tape.live or self._skip_tool or entry.pending)
+            and not (self._permitted_here or self._skip_tool or entry.pending or self._gated.delegates)
+            and not isinstance(self._tape.head, entries.Timeout)
             and not isinstance(self._tape.peek(), entries.Result)
             # It has no effect: it only ends the plan.
             and not (entry.request.tool.name == OBSERVE.name and self._tape.peek() is None)
@@ -239,13 +266,15 @@ class JournalGate(OutcomeGate):
 
     def _settle(self, entry: Entry, about: _About) -> Entry:
         """Apply the recorded answer, or a new one. With neither, leave the call pending."""
+        if self.turns is not None:
+            self.turns.follow()
         answer = self._tape.take(entries.Answer) or self._new_answer(entry, about)
         if isinstance(answer, Entry):
             return self._pause(answer, about)
         self._skip_tool = answer.answer == "skip"
         refusal = steps.unpack_explanation(answer.refusal)
         if about == "outcome" and (refusal or answer.answer == "reject"):
-            self._reporter.decided(entry)  # It stays in the list as permitted, since it may have run.
+            self._report(entry)  # It stays in the list as permitted, since it may have run.
             text = f"{entry.request.tool.name} was cut off, and the run was ended with its outcome unknown"
             refusal = refusal or Explanation(text, text, decided=label_of(entry.request))
             raise self._stop(entry._replace(decision=Decision("deny", None, (), refusal), approved=False))
@@ -256,9 +285,11 @@ class JournalGate(OutcomeGate):
     def _new_answer(self, entry: Entry, about: _About) -> entries.Answer | Entry:
         """Record an answer if there is one. If not, return the entry to pause at."""
         tape, question = self._tape, self._tape.question
-        waited, asked, given = not tape.live, entry, tape.given
+        waited, asked, given = not self._decided_here, entry, tape.given
         choice: Choice
         refusal = None
+        if question is not None and question.call != entry.number:
+            raise tape.diverged("it stopped at another call than the one that it asked about")
         if tape.given is not None:
             (choice, approver), tape.given = tape.given, None
             if choice in ("approve", "retry"):
@@ -291,7 +322,7 @@ class JournalGate(OutcomeGate):
             if given is not None:
                 raise
             return asked._replace(decision=with_reasons(asked.decision, *error.why.splitlines()))
-        tape.question = None
+        tape.question, self._permitted_here = None, True
         return answer
 
     def _check_approver(self, asks: Sequence[str], approver: str, timed: bool = True) -> None:
@@ -322,11 +353,16 @@ class JournalGate(OutcomeGate):
             if not past[entry.number - 1].arguments[name].label.covers(label):
                 problem = "a file that it names has got a stricter label since the call was decided"
                 return bad_argument(request, name, problem, "start a new run")
+        shared = self._counts
+        if self._reported:  # It has been counted, and must not stand in its own way.
+            self._counts = {rule: n - (rule in entry.decision.counted) for rule, n in shared.items()}
         try:
             assert self._judge is not None
             return self._judge()
         except Exception as error:
             return undecidable(request, error)
+        finally:
+            self._counts = shared
 
     def _question(self, entry: Entry, about: _About) -> entries.Question:
         expires = None
@@ -341,6 +377,8 @@ class JournalGate(OutcomeGate):
     def _pause(self, entry: Entry, about: _About) -> Entry:
         tape = self._tape
         if tape.question is None:
+            if self.turns is not None:
+                self.turns.let_others_finish()
             question = self._question(entry, about)
             tape.write(question, not_run(entry.request), durable=True)
             tape.question = question

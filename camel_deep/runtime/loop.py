@@ -10,18 +10,19 @@ from camel_deep.labels import CLEAN, Part, join
 from camel_deep.models import ModelError
 from camel_deep.models.errors import ModelDenied
 from camel_deep.models.planner import Attempt, Planner
-from camel_deep.plan.host import Outcome
 from camel_deep.policy import Policy
 from camel_deep.runtime import destinations
 from camel_deep.runtime.advice import READS_FILES, WRITES_FILES, writes_made
 from camel_deep.runtime.bridge import AsyncBridge, Bridge
+from camel_deep.runtime.briefing import Guidance
 from camel_deep.runtime.completed import CompletedWrites
-from camel_deep.runtime.endings import Ending
+from camel_deep.runtime.endings import NOTHING_RAN, Ending
 from camel_deep.runtime.events import AttemptFailed, OnEvent, Progress
 from camel_deep.runtime.job import Job, do
 from camel_deep.runtime.opened import Models, ModelSpec
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.run import OnAsk, Run, Setup
+from camel_deep.runtime.team.config import DelegationMode, DynamicTaskConfig, SubAgentSpec, team_options
 from camel_deep.runtime.toolkits import KitOptions
 from camel_deep.text import printable
 
@@ -33,8 +34,6 @@ MAX_RETRIES = 3
 MAX_DENIAL_RETRIES = 1
 """How many of those may follow a denial. More would be a search for a way round the policy."""
 MAX_OBSERVATIONS = 8
-
-_NOTHING_RAN = Outcome("failed", Part("", CLEAN), Part(None, CLEAN))
 
 
 async def run_task(
@@ -57,6 +56,12 @@ async def run_task(
     principal: str | None = None,
     execution: Any = None,
     browser: Any = None,
+    memory: Any = None,
+    skills: Any = None,
+    skills_config: Any = None,
+    subagents: Iterable[SubAgentSpec] | None = None,
+    delegation_mode: DelegationMode = "both",
+    dynamic_task_config: DynamicTaskConfig | None = None,
 ) -> RunResult:
     """Have `model` plan `task`, and run its plans as `arun_plan` does.
 
@@ -64,8 +69,6 @@ async def run_task(
     given. `tool_context` is an ADK `ToolContext`, or a function that makes one for each call. Only
     the same `owner` can resume the run. `context` is JSON that is recorded with it.
     """
-    if not isinstance(task, str) or not task.strip():
-        raise ValueError("the task is empty: say in words what to do")
     setup = Setup(
         policy,
         tools,
@@ -80,7 +83,22 @@ async def run_task(
         context,
         kits=KitOptions(execution, browser),
         principal=principal,
+        guidance=Guidance(memory, skills, skills_config),
+        team=team_options(subagents, delegation_mode, dynamic_task_config, general_purpose=True),
     )
+    return await do_task(task, instruction, setup, model, quarantine_model)
+
+
+async def do_task(
+    task: str,
+    instruction: str | None,
+    setup: Setup,
+    model: ModelSpec | None,
+    quarantine_model: ModelSpec | None,
+) -> RunResult:
+    """Do what `run_task` does, for a front end that has made the set-up."""
+    if not isinstance(task, str) or not task.strip():
+        raise ValueError("the task is empty: say in words what to do")
     bridge, models = AsyncBridge(), Models()
 
     def work() -> RunResult:
@@ -94,7 +112,10 @@ async def run_task(
 
 
 class Turn:
-    """The attempts at one task. Its history, and all that the planner read in it, ends with it."""
+    """The attempts at one task. Its history, and all that the planner read in it, ends with it.
+
+    This is the root's. A sub-agent's is a subclass, in `team/child.py`.
+    """
 
     def __init__(
         self, task: str, run: Run, bridge: Bridge, planner: Planner, completed: CompletedWrites
@@ -104,17 +125,24 @@ class Turn:
         self._bridge = bridge
         self._planner = planner
         self._completed = completed
+        self._acting, self._interpreter = run.gate.acting, run.interpreter
         self._history: list[Attempt] = []
-        self._read = CLEAN
+        self._read = run.briefing.label
         """The label of all that the planner has read. It is a condition of every later plan."""
         self._printed = Part("", CLEAN)
         """The output of plans that ended in `observe`. A failed plan's is dropped: its retry prints anew."""
-        self._retries = self._denials = self._observations = 0
+        self._plans = self._retries = self._denials = self._observations = 0
         self._denial: Ending | None = None
+        self._denied_at = 0
+        """How many calls had been decided when the denied plan ended."""
 
     def finish(self) -> RunResult:
         """Plan and run until a plan ends the task or the planner may not try again."""
-        ending = Ending("failed", _NOTHING_RAN)
+        self._run.briefing.warn(self._run.reporter.tell)
+        return self._run.result(self._concluded(self._play()), self._printed)
+
+    def _play(self) -> Ending:
+        ending, entries = Ending("failed", NOTHING_RAN), self._run.record.entries
         while True:
             try:
                 source = self._write_plan()
@@ -125,72 +153,96 @@ class Turn:
                 message = (
                     str(error) if self._run.reporter.admits(self._read) else "The planner's model failed."
                 )
-                return self._conclude(Ending("failed", _NOTHING_RAN, printable(message)))
-            earlier = len(self._run.record.entries)
-            ending = self._run.attempt(source, self._read)
+                return Ending("failed", NOTHING_RAN, printable(message))
+            earlier = len(entries)
+            ending = self._attempt(source)
             # To do without reading a value is the usual way to do a task, and not giving up.
-            if ending.denied is not None and ending.denied.request.tool.name != "observe":
-                self._denial = ending
+            denied = ending.denied
+            if denied and not (denied.request.tool.name == "observe" and denied.task == self._acting.task):
+                self._denial, self._denied_at = ending, len(entries)
             if ending.feedback is None:
-                return self._conclude(ending)
-            if ending.status == "done":
-                if self._observations == MAX_OBSERVATIONS:
-                    spent = (
-                        f"The planner called observe() over {MAX_OBSERVATIONS} times. Give it a smaller task."
-                    )
-                    return self._conclude(Ending("failed", ending.outcome, spent))
-                self._after_observing(ending)
-            elif not self._prepare_retry(ending):
-                return self._conclude(ending)
-            self._read = join(self._read, ending.feedback.label.selected)
+                return ending
+            if last := self._prepare_next(ending):
+                return last
+            self._learn(ending)
             feedback = ending.feedback.value
             if ending.status != "done":
-                feedback += writes_made(ending.outcome, self._run.record.entries[earlier:], self._read)
+                own = (entry for entry in entries[earlier:] if entry.task == self._acting.task)
+                feedback += writes_made(ending.outcome, own, self._read)
             self._history.append(Attempt(source, feedback))
+
+    def _attempt(self, source: str) -> Ending:
+        return self._run.attempt(source, self._read)
+
+    def _learn(self, ending: Ending) -> None:
+        if ending.feedback is not None:
+            self._read = join(self._read, ending.feedback.label.selected)
 
     def _write_plan(self) -> str:
         tape = self._run.tape
-        source = self._ask_planner() if tape is None else tape.plan(self._ask_planner, self._history)
-        self._run.reporter.plan_written(source, self._read, announce=True)
+        source = (
+            self._ask_planner() if tape is None else tape.plan(self._ask_planner, self._history, self._acting)
+        )
+        self._plans += 1
+        self._announce(source)
         return source
+
+    def _announce(self, source: str) -> None:
+        self._run.reporter.plan_written(source, self._read, announce=True)
 
     def _ask_planner(self) -> str:
         if why := destinations.refusal(self._run.policy, self._planner.model, self._read):
             raise ModelDenied(why.person)
         self._run.sending(self._read)
-        self._run.reporter.tell(Progress("Planning again" if self._history else "Planning"), self._read)
-        return self._bridge.wait(self._planner.plan(self._task, self._run.interpreter.names, self._history))
+        self._run.reporter.tell(Progress(self._progress()), self._read)
+        return self._wait_for_plan()
 
-    def _kept_from_planner(self, last: Ending, why: str) -> RunResult:
+    def _progress(self) -> str:
+        return "Planning again" if self._history else "Planning"
+
+    def _wait_for_plan(self) -> str:
+        return self._bridge.wait(self._planner.plan(self._task, self._interpreter.names, self._history))
+
+    def _kept_from_planner(self, last: Ending, why: str) -> Ending:
         """End the task, since the planner's model may not be told how the `last` plan ended."""
         lines = [last.error, "The request to the planner is denied."]
         if self._run.reporter.admits(self._read):
             lines.append(why)
-        error = printable("\n".join(filter(None, lines)))
-        return self._run.result(Ending("denied", _NOTHING_RAN, error), self._printed)
+        return Ending("denied", NOTHING_RAN, printable("\n".join(filter(None, lines))))
 
-    def _after_observing(self, ending: Ending) -> None:
-        self._observations += 1
-        text, label = ending.outcome.output
-        self._printed = Part(self._printed.value + text, join(self._printed.label, label))
-        self._completed.forget()
-
-    def _prepare_retry(self, ending: Ending) -> bool:
+    def _prepare_next(self, ending: Ending) -> Ending | None:
+        """Get ready for another plan, or return how the task ends if there may be none."""
+        if ending.status == "done":
+            if spent := self._out_of_observations():
+                return Ending("failed", ending.outcome, spent)
+            self._observations += 1
+            text, label = ending.outcome.output
+            self._printed = Part(self._printed.value + text, join(self._printed.label, label))
+            self._completed.forget()
+            return None
         self._retries += 1
         self._denials += ending.denied is not None
-        if self._retries > MAX_RETRIES or self._denials > MAX_DENIAL_RETRIES:
-            return False
+        if last := (ending if self._denials > MAX_DENIAL_RETRIES else self._out_of_retries(ending)):
+            return last
         self._completed.begin_retry()
-        reporter = self._run.reporter
-        reporter.tell(AttemptFailed(len(reporter.plans), ending.status, ending.error or ""), self._read)
-        return True
+        failed = AttemptFailed(self._plans, ending.status, ending.error or "", self._acting.agent)
+        self._run.reporter.tell(failed, self._read)
+        return None
 
-    def _conclude(self, ending: Ending) -> RunResult:
+    def _out_of_observations(self) -> str | None:
+        if self._observations < MAX_OBSERVATIONS:
+            return None
+        return f"The planner called observe() over {MAX_OBSERVATIONS} times. Give it a smaller task."
+
+    def _out_of_retries(self, ending: Ending) -> Ending | None:
+        return ending if self._retries > MAX_RETRIES else None
+
+    def _concluded(self, ending: Ending) -> Ending:
         denial = self._denial
-        if denial is not None and ending.status not in ("denied", "paused") and not self._got_past(denial):
-            after = f"\nThe planner then found no other way: {ending.error}" if ending.error else ""
-            ending = ending._replace(status="denied", error=f"{denial.error}{after}")
-        return self._run.result(ending, self._printed)
+        if denial is None or ending.status in ("denied", "paused") or self._got_past(denial):
+            return ending
+        after = f"\nThe planner then found no other way: {ending.error}" if ending.error else ""
+        return ending._replace(status="denied", error=f"{denial.error}{after}", denied=denial.denied)
 
     def _got_past(self, denial: Ending) -> bool:
         """Say whether a later plan did something in place of the denied call, and did not just give up.
@@ -201,6 +253,11 @@ class Turn:
         name = denial.denied.request.tool.name
         alike = next((tools for tools in (READS_FILES, WRITES_FILES) if name in tools), {name})
         return any(
-            entry.request.tool.name in alike and (entry.decision.verdict == "allow" or entry.approved)
-            for entry in self._run.record.entries[denial.denied.number :]
+            entry.request.tool.name in alike
+            and (entry.decision.verdict == "allow" or entry.approved)
+            and self._is_within(entry.task)
+            for entry in self._run.record.entries[self._denied_at :]
         )
+
+    def _is_within(self, task: int | None) -> bool:
+        return True

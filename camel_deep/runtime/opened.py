@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
@@ -16,7 +16,10 @@ ModelSpec: TypeAlias = "str | BaseLlm | Model"
 class Models:
     """Opens models from their specs, and closes those. One that the caller opened is the caller's."""
 
-    def __init__(self) -> None:
+    def __init__(self, base_url: str | None = None) -> None:
+        """`base_url` is for the `openai/NAME` models of sub-agents."""
+        self._base_url = base_url
+        self._named: dict[str | int, Model] = {}
         self.opened: list[Model] = []
         self.progress: Callable[[str], None] | None = None
 
@@ -38,6 +41,21 @@ class Models:
             or (isinstance(planner, str) and quarantine == planner)
         )
         return first, first if same else self.open(quarantine)
+
+    def for_agent(self, spec: ModelSpec, in_use: Iterable[Model | None]) -> Model:
+        """Return a sub-agent's own model. One name is one model, which is loaded once."""
+        from camel_deep.models import Model, open_model
+
+        if isinstance(spec, Model):
+            return spec
+        key = spec if isinstance(spec, str) else id(spec)
+        if same := next((model for model in in_use if model is not None and model.name == key), None):
+            return same
+        if key not in self._named:
+            own_server = isinstance(spec, str) and spec.startswith("openai/")
+            self._named[key] = open_model(spec, self._base_url if own_server else None, self.report)
+            self.opened.append(self._named[key])
+        return self._named[key]
 
     def report(self, line: str) -> None:
         """Pass a model's line of progress to the run."""

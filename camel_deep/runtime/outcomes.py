@@ -26,6 +26,8 @@ class OutcomeGate(Gate):
 
     def _perform(self, gated: Gated, run: ToolRun) -> Part | Shaped:
         tool = gated.tool
+        if gated.delegates:
+            return self._delegate(tool, run)
         if gated.files is not None and (self._skip_tool or isinstance(self._tape.peek(), entries.Result)):
             gated.files.recall(run)
         if self._skip_tool:
@@ -57,6 +59,24 @@ class OutcomeGate(Gate):
         result.unlabelled, result.tokens = self._raw, self._tape.tokens()
         self._tape.write(result, f"{tool.name} ran, but its result cannot be recorded")
         return self._outcome(result, value, tool)
+
+    def _delegate(self, tool: Tool, run: ToolRun) -> Part | Shaped:
+        """A task is always done again, from its own recorded steps. Its result is for whoever reads."""
+        result = entries.Result(call=run.call, outcome="returned")
+        try:
+            value: Part = tool.run(run)
+        except HostError as failure:
+            result.outcome, result.error = "raised", pack_error(failure.error, self._tape.codec)
+            self._note_result(result, Part(str(failure.error), failure.label))
+            raise
+        self._note_result(result, value)
+        return value
+
+    def _note_result(self, result: entries.Result, value: Part) -> None:
+        if self._tape.take(entries.Result) is None:
+            with suppress(Unrecordable):
+                result.value = self._tape.codec.pack(value)
+            self._tape.write(result, "a task was done, but its result cannot be recorded")
 
     def _label(self, request: Request, value: Any, run: ToolRun) -> Part | Shaped:
         labelled = super()._label(request, value, run)

@@ -20,6 +20,7 @@ from camel_deep.runtime.opened import ModelSpec
 from camel_deep.runtime.result import ResumeError, RunResult
 from camel_deep.runtime.resume import Reply, reject, resume
 from camel_deep.runtime.run import Setup
+from camel_deep.runtime.team.config import SubAgentSpec, team_options
 from camel_deep.runtime.toolkits import KitOptions
 from camel_deep.text import printable
 
@@ -105,6 +106,7 @@ def approve_queued(
     tool_context: Any = None,
     execution: Any = None,
     browser: Any = None,
+    subagents: Iterable[SubAgentSpec] | None = None,
 ) -> RunResult:
     """Judge a queued call again and run it, once. The result's `value` is what the tool returned.
 
@@ -120,7 +122,7 @@ def approve_queued(
     admit, or a repeat.
     """
     setup = Setup(policy, tools, backend, None, state_dir, None, on_event, tool_context)
-    setup = replace(setup, kits=KitOptions(execution, browser))
+    setup = replace(setup, kits=KitOptions(execution, browser), team=team_options(subagents))
     reply = _reply(id, state_dir, approver)._replace(answer="approve", pending_id=id, repeat=repeat is True)
     return resume(reply, setup, None, quarantine_model)
 

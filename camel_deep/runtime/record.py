@@ -29,6 +29,8 @@ class Entry(NamedTuple):
     pending: Pending | None = None
     queued: str | None = None
     """The id of the call in the queue, if it was deferred."""
+    task: int | None = None
+    """The number of the call of `task` that the agent is working on. None for the root."""
 
 
 class Record(Protocol):

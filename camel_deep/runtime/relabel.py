@@ -97,6 +97,8 @@ class Relabeller:
         last = len(self._history.plans)
         if self._any_differed and any(c.state == "denied" and c.attempt < last for c in calls):
             notes.append("a plan written after a denial keeps the label that the denial had")
+        if any(b["text"] or b["label"] for b in self._history.start.briefings.values()) and old != new:
+            notes.append("the memory and skills that a planner was given, and their label, are as recorded")
         if old.limits != new.limits:
             notes.append("[limits] differs, and the recorded one was used")
         return notes
@@ -110,7 +112,8 @@ def _of_one_file(run: ToolRun, past: entries.Result) -> Label:
     inputs = join_all([run.conditions, *(part.label.computed for part in run.parts.values())])
     label = join(inputs, Sources(run).of_path(run.arguments["path"]))
     paged = run.arguments.get("offset") or run.arguments.get("limit") is not None
-    return label.computed if paged or past.error or run.request.tool.name == "edit_file" else label
+    whole = run.request.tool.name in ("read_file", "write_file", "delete_file")
+    return label if whole and not (paged or past.error) else label.computed
 
 
 def _numbers(calls: list[int]) -> str:

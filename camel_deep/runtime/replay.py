@@ -27,6 +27,7 @@ from camel_deep.runtime.relabel import Relabeller
 from camel_deep.runtime.result import ResumeError, RunResult
 from camel_deep.runtime.run import Setup
 from camel_deep.runtime.tape import Refused, Tape, TapeEnded
+from camel_deep.runtime.team import roster
 from camel_deep.text import printable
 from camel_deep.tools.base import Tool, ToolRun
 
@@ -92,6 +93,13 @@ def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | Non
         def _given_tools(self) -> list[Tool]:
             return tools
 
+        def _roster(self, model_of: object) -> roster.Roster:
+            assert start.team is not None
+            return roster.unpack(recorded, start.team, tools, _NoModel.named)
+
+        def _verified(self) -> Any:
+            return super()._verified() if candidate is None else None
+
         def _gate_with(self, *arguments: Any) -> Gate:
             gate = _ReplayGate(candidate or recorded, *arguments)
             gate.attach(tape, self.reporter)
@@ -118,6 +126,10 @@ def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | Non
         pass
     if relabeller is not None:
         found.not_compared = relabeller.not_compared()
+    if candidate is not None and (
+        candidate.document.team.forbid or candidate.document.team != recorded.document.team
+    ):
+        found.not_compared.append("which agents are exposed or have delegates, and [closure]")
     if candidate is not None and (unknown := _not_recorded(recorded, candidate)):
         found.not_compared.append(f"what other runs had used of {', '.join(unknown)}; only this run counts")
     return found
@@ -162,6 +174,12 @@ class _NoModel(Model):
     def __init__(self, endpoint: Endpoint) -> None:
         self.name, self.usage, self._endpoint = "recorded", Usage(), endpoint
 
+    @classmethod
+    def named(cls, name: str, endpoint: list[Any]) -> Model:
+        model = cls(Endpoint(*endpoint))
+        model.name = name
+        return model
+
     def endpoint(self) -> Endpoint:
         return self._endpoint
 
@@ -185,7 +203,8 @@ class _ReplayGate(JournalGate):
                 f"it calls {gated.tool.name} on line {call.line}, which is not recorded"
             )
         if gated.binder is None:
-            gated.binder = Binder(gated.tool.signature, self._policy.describe_tool(gated.tool.facts))
+            facts, (agent, _, exposed) = self._policy.describe_tool(gated.tool.facts), self.acting
+            gated.binder = Binder(gated.tool.signature, facts, agent, exposed)
         # Converting a value takes the tool's own types, so the converted one comes from the record.
         values = self._tape.codec.unpack(past.arguments)
         given = {

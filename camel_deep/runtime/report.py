@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from camel_deep.labels import Label, join
 from camel_deep.policy import Explanation, Policy, Request
+from camel_deep.runtime.controls import may_run_or_queue
 from camel_deep.runtime.events import CallDecided, CallFinished, Event, PlanWritten, Replayed
 from camel_deep.runtime.provenance import in_words, label_of
 from camel_deep.runtime.record import Entry, Record
@@ -34,6 +35,8 @@ class Reporter:
         self._record = record
         self._emit = emit
         self._principal = principal
+        self._places: dict[int | None, int] = {}
+        """Each call's place in `calls`, by its number. A gap in the numbers would tell of a hidden call."""
 
     def admits(self, label: Label) -> bool:
         """Say whether the caller may see data with this label."""
@@ -59,14 +62,15 @@ class Reporter:
         self._record.decided(entry)
         request, decision = entry.request, entry.decision
         # That a call was made at all tells of its conditions, so it is left out, not blanked.
-        if self.admits(request.conditions):
+        if self.admits(self._revealed_by(entry)):
             args = self._arguments(entry)
             secret = decision.verdict != "deny" and self._policy.rule_is_secret(request)
             rule = WITHHELD if secret else decision.rule
-            call = CallRecord(
-                request.tool.name, args, decision.verdict, rule, entry.line, entry.approved, entry.queued
-            )
+            outcome = entry.approved, entry.queued
+            whose = request.agent, self._places.get(entry.task)
+            call = CallRecord(request.tool.name, args, decision.verdict, rule, entry.line, *outcome, *whose)
             self.calls.append(call)
+            self._places[entry.number] = len(self.calls)
             if self._emit is not None:
                 self._emit(CallDecided(len(self.calls), call))
 
@@ -74,12 +78,19 @@ class Reporter:
         self._record.finished(entry, error, label)
         if self._emit is None:
             return
-        event = CallFinished(len(self.calls), entry.request.tool.name, "returned")
+        event = CallFinished(self._places.get(entry.number, 0), entry.request.tool.name, "returned")
         if not (self.admits(label) and self.admits(label_of(entry.request))):
             event = replace(event, outcome="withheld")
         elif error is not None:
             event = replace(event, outcome="raised", error=printable(type(error).__name__, False))
-        self.tell(event, entry.request.conditions)
+        self.tell(event, self._revealed_by(entry))
+
+    def _revealed_by(self, entry: Entry) -> Label:
+        """Whether a call ran or was queued tells of its arguments too, and the run goes on after either."""
+        stops = entry.decision.verdict == "deny" or entry.pending is not None
+        if self._policy.limits_answer and not stops and may_run_or_queue(self._policy, entry.request):
+            return label_of(entry.request)
+        return entry.request.conditions
 
     def replayed(self, tool: str, label: Label) -> None:
         """Say that a call got an earlier attempt's result, and did not run."""
@@ -106,6 +117,8 @@ class Reporter:
             lines = [
                 f'{request.tool.name} needs approval: rule "{rule}" allows it, and interrupt_on names it'
             ]
+        if request.agent != "main":
+            lines[0] += f", for agent {request.agent}"
         for name, (value, label) in request.arguments.items():
             if not (for_approver or self.admits(label)):
                 lines.append(f"  {name} = {WITHHELD}")
@@ -118,6 +131,8 @@ class Reporter:
                 lines.append(f"  {name} = {TOO_LONG}")
             if label.origins:
                 lines.append(f"      {in_words(label)}")
+        if request.hosts and not request.tool.hosts and (for_approver or self.admits(request.conditions)):
+            lines.append(f"  It goes to {', '.join(map(repr, request.hosts))}")
         if request.conditions.origins:
             lines.append(f"  Whether this call is made depends on data: {in_words(request.conditions)}")
         why = entry.decision.explanation
@@ -126,7 +141,9 @@ class Reporter:
         args = {name: part.value for name, part in request.arguments.items()}
         text = "\n".join(printable(line, keep_newlines=False) for line in lines)
         visible = args if for_approver else self._arguments(entry)
-        asked = ApprovalRequest(self.run, request.tool.name, visible, rule, entry.line, text)
+        asked = ApprovalRequest(
+            self.run, request.tool.name, visible, rule, entry.line, text, agent=request.agent
+        )
         if entry.pending is None:
             return asked
         name, about, expires = entry.pending

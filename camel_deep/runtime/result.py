@@ -45,6 +45,9 @@ class CallRecord:
     """The answer to an "ask". None if nobody was asked."""
     queued: str | None = None
     """The id under which it waits in the queue, if it was deferred."""
+    agent: str = "main"
+    task: int | None = None
+    """The place in `RunResult.calls`, from 1, of the `task` that the agent was working on."""
 
     @property
     def permitted(self) -> bool:
@@ -69,6 +72,7 @@ class ApprovalRequest:
     about: Literal["approval", "outcome"] = "approval"
     """It is "outcome" if the call was cut off, so that nobody knows whether it took effect."""
     expires: datetime | None = None
+    agent: str = "main"
 
     def __str__(self) -> str:
         return self.text
@@ -90,7 +94,7 @@ class RunResult:
     calls: list[CallRecord] = field(default_factory=list)
     """The gated calls of all attempts, in order."""
     plans: list[str] = field(default_factory=list)
-    """The source of each attempt."""
+    """The source of each of the root's attempts."""
     pending: ApprovalRequest | None = None
     """The call that a "paused" run stopped at."""
 

@@ -12,6 +12,7 @@ from camel_deep.audit import entries
 from camel_deep.audit.errors import Busy, Conflict, NoJournal, UnknownRun
 from camel_deep.policy import Policy, PolicyError
 from camel_deep.runtime.bridge import Aborted, AsyncBridge, Bridge
+from camel_deep.runtime.briefing import Guidance
 from camel_deep.runtime.deferred import kind_of
 from camel_deep.runtime.durable import shared_journal, to_the_end
 from camel_deep.runtime.events import OnEvent
@@ -22,6 +23,7 @@ from camel_deep.runtime.replay import replay
 from camel_deep.runtime.result import ResumeError, RunResult
 from camel_deep.runtime.run import OnAsk, Setup
 from camel_deep.runtime.tape import Choice, Given, Refused, Tape
+from camel_deep.runtime.team.config import SubAgentSpec, team_options
 from camel_deep.runtime.toolkits import KitOptions
 from camel_deep.text import printable
 
@@ -66,6 +68,8 @@ def resume_run(
     principal: str | None = None,
     execution: Any = None,
     browser: Any = None,
+    skills: Any = None,
+    subagents: Iterable[SubAgentSpec] | None = None,
 ) -> RunResult:
     """Carry on a run that paused or was cut off. No effect and no model call is repeated.
 
@@ -81,6 +85,8 @@ def resume_run(
         interrupt_on: The run's own stays on. Naming a further tool is refused.
         owner: The one that the run began with, if any.
         principal: The run's own stays. Naming another is refused.
+        skills: Needed only for ADK `Skill` objects. Memory and skills' folders come from the record.
+        subagents: The ones that the run began with. Its mode and bounds for delegation stay.
 
     The other arguments are those of `run_plan`. Raises `ResumeError`, with nothing run or recorded,
     for an answer that is unknown, used, expired or racing another, a changed policy, or a run that
@@ -89,7 +95,10 @@ def resume_run(
     setup = Setup(
         policy, tools, backend, None, state_dir, on_ask, on_event, tool_context, interrupt_on, owner
     )
-    setup = replace(setup, principal=principal, kits=KitOptions(execution, browser))
+    setup = replace(
+        setup, principal=principal, kits=KitOptions(execution, browser), team=team_options(subagents)
+    )
+    setup = replace(setup, guidance=Guidance(skills=skills))
     return resume(Reply(run, answer, pending_id, approver), setup, model, quarantine_model)
 
 
@@ -123,12 +132,17 @@ async def aresume_run(
     principal: str | None = None,
     execution: Any = None,
     browser: Any = None,
+    skills: Any = None,
+    subagents: Iterable[SubAgentSpec] | None = None,
 ) -> RunResult:
     """Do what `resume_run` does, without blocking the event loop."""
     setup = Setup(
         policy, tools, backend, None, state_dir, on_ask, on_event, tool_context, interrupt_on, owner
     )
-    setup = replace(setup, principal=principal, kits=KitOptions(execution, browser))
+    setup = replace(
+        setup, principal=principal, kits=KitOptions(execution, browser), team=team_options(subagents)
+    )
+    setup = replace(setup, guidance=Guidance(skills=skills))
     return await aresume(Reply(run, answer, pending_id, approver), setup, model, quarantine_model)
 
 
@@ -193,10 +207,10 @@ def _check_pins(history: entries.RunHistory, tools: list[Tool]) -> None:
 
 def _job_of(start: entries.Start, models: Models, planner: ModelSpec | None, reader: ModelSpec | None) -> Job:
     # A recorded name never selects a model: where data is sent is for the caller to say.
-    if start.task is not None:
+    if start.task is not None or "planner" in start.models:
         if planner is None:
             raise Refused("this run has a planner\nhelp: pass model=; it is loaded only if it is needed")
-        return Job(None, start.task, start.instruction, *models.open_both(planner, reader))
+        return Job(start.source, start.task, start.instruction, *models.open_both(planner, reader))
     if "quarantine" not in start.models:
         return Job(start.source)
     if reader is None:

@@ -4,99 +4,55 @@ from __future__ import annotations
 
 import keyword
 import os
-import sys
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import partial
-from inspect import isawaitable
-from pathlib import Path
+from inspect import Signature, isawaitable
 from typing import TYPE_CHECKING, Any
 
 from camel_deep.labels import CLEAN, Label, Labeled, Origin, Part, Shaped, join
 from camel_deep.models.errors import NotEnoughInformation
 from camel_deep.plan import Interpreter
 from camel_deep.plan.host import HostCall, HostFunction
+from camel_deep.plan.meter import Spent
 from camel_deep.policy import Policy
+from camel_deep.policy.team import ROOT
 from camel_deep.runtime import builtins, destinations
 from camel_deep.runtime.advice import with_setup_help
 from camel_deep.runtime.bridge import Aborted, Bridge
+from camel_deep.runtime.briefing import Briefings
+from camel_deep.runtime.closure import Unsafe, Watch
 from camel_deep.runtime.completed import CompletedWrites
-from camel_deep.runtime.endings import Ending, ending_of
-from camel_deep.runtime.events import Event, OnEvent, Progress
+from camel_deep.runtime.endings import NOTHING_RAN, Ending, ending_of, unsafe_ending
+from camel_deep.runtime.events import Event, Progress
 from camel_deep.runtime.gate import Gate, Gated
 from camel_deep.runtime.gates import open_gate
 from camel_deep.runtime.record import Entry, MemoryRecord
 from camel_deep.runtime.report import Reporter
-from camel_deep.runtime.result import ApprovalRequest, Approved, RunResult
-from camel_deep.runtime.toolkits import KitOptions, built_in_tools
-from camel_deep.tools.base import Tool, Workbench
-from camel_deep.tools.functions import ContextFactory, function_tool
+from camel_deep.runtime.result import RunResult
+from camel_deep.runtime.setup import QUERY, OnAsk, Setup
+from camel_deep.runtime.team.stops import TaskFailed
+from camel_deep.runtime.toolbox import Toolbox
+from camel_deep.tools.base import Tool
+from camel_deep.tools.functions import ContextFactory
 
 if TYPE_CHECKING:
     from camel_deep.models import Model
     from camel_deep.runtime.tape import Tape
-    from camel_deep.tools.files import Backend
+    from camel_deep.runtime.team.roster import Roster
+    from camel_deep.runtime.team.turns import Turns
 
-OnAsk = Callable[[ApprovalRequest], bool | Approved | Awaitable[bool | Approved]]
+__all__ = ["OnAsk", "Run", "Setup", "check_principal"]
 
-_QUERY = "query_ai_assistant"
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What the caller gave."""
-
-    policy: Policy
-    tools: Iterable[Any]
-    backend: Backend | None
-    inputs: Mapping[str, Any] | None
-    state_dir: str | os.PathLike[str] | None
-    on_ask: OnAsk | None
-    on_event: OnEvent | None
-    tool_context: Any = None
-    """An ADK `ToolContext`, or a function that makes one for each call."""
-    interrupt_on: Mapping[str, bool] | None = None
-    owner: str | None = None
-    context: Mapping[str, Any] | None = None
-    approver: str = "on_ask"
-    """The name under which the answers of `on_ask` are recorded."""
-    on_begin: Callable[[str], object] | None = None
-    """Is told the id of a recorded run before its first step."""
-    kits: KitOptions = field(default_factory=KitOptions)
-    principal: str | None = None
-    """Whom the run is for. The host has authenticated them."""
-
-    @property
-    def interrupted(self) -> frozenset[str]:
-        """The tools that `interrupt_on` turns on."""
-        names = (name for name, on in (self.interrupt_on or {}).items() if on)
-        return frozenset("extract" if name == _QUERY else name for name in names)
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.policy, Policy):
-            raise TypeError("policy must be a Policy: use Policy.load(path) or Policy.parse(text)")
-        if not isinstance(self.tools, Iterable) or isinstance(self.tools, str | Mapping):
-            raise TypeError("tools must be a list of functions, ADK tools or toolsets: write tools=[...]")
-        if not (self.inputs is None or isinstance(self.inputs, Mapping)):
-            raise TypeError("inputs must be a dict from variable names to values")
-        if self.interrupt_on is not None and not (
-            isinstance(self.interrupt_on, Mapping)
-            and all(isinstance(name, str) and isinstance(on, bool) for name, on in self.interrupt_on.items())
-        ):
-            raise TypeError('interrupt_on must be a dict from tool names to True or False: {"send": True}')
-        for name, handler in (("on_ask", self.on_ask), ("on_event", self.on_event)):
-            if handler is not None and not callable(handler):
-                raise TypeError(f"{name} must be a function")
-        if not isinstance(self.principal, str | None):
-            raise TypeError('principal must be a string, such as "ann@example.com"')
-        if self.principal is not None and not self.principal.strip():
-            raise ValueError("principal is empty: name whom the run is for, or leave it out")
+Stub = tuple[str, Signature, str]
+_Call = Callable[[HostCall], Part | Shaped]
 
 
 class Run:
     """Everything here is synchronous, and reaches the caller only through the bridge.
 
-    `completed` is given when a planner may try again, and then plans can call `observe`.
+    `completed` is given when a planner may try again, and then plans can call `observe`. `model_of`
+    gives a sub-agent's planner from its spec, or from None the one that they have by default.
     """
 
     def __init__(
@@ -106,16 +62,25 @@ class Run:
         quarantine: Model | None,
         completed: CompletedWrites | None = None,
         tape: Tape | None = None,
+        model_of: Callable[[Any], Model | None] = lambda spec: None,
     ) -> None:
         check_principal(setup.policy, setup.principal)
         self.tape = tape
         self.endpoints: dict[str, list[str | None]] = {}
         """The name and host of each model, by its role, if the policy has `[[model]]` rules."""
         self._setup = setup
-        self._bridge = bridge
         self.policy = policy = setup.policy
-        self._has_planner = completed is not None
-        self._sent = CLEAN
+        self.completed = completed
+        self.conditions = self._sent = CLEAN
+        """Those of the root's plan in hand."""
+        self._quarantine = quarantine
+        self._turns: Turns | None = None
+        if setup.team.has_delegates(policy) if tape is None or tape.start is None else tape.start.team:
+            from camel_deep.runtime.team.waiting import TeamBridge
+
+            bridge = TeamBridge(bridge, tape)
+            self._turns = bridge.turns
+        self._bridge = bridge
         self._standalone: ContextFactory | None = None
         self.record = MemoryRecord()
         emit = None if setup.on_event is None else self._emit
@@ -123,18 +88,27 @@ class Run:
             tape.run if tape else os.urandom(8).hex(), policy, self.record, emit, setup.principal
         )
         ask = None if setup.on_ask is None else self._ask
-        self._gate = self._gate_with(self.reporter, bridge, ask, completed, setup.interrupted)
+        self.gate = self._gate_with(self.reporter, bridge, ask, completed, setup.interrupted)
+        self.gate.turns = self._turns
         if completed is not None:
             completed.on_replay = self.reporter.replayed
-        self.given_tools = self._given_tools()
-        self.usable: list[Tool] = []
-        """The tools that a plan may name."""
+        briefings = Briefings(setup.guidance, setup.team.subagents, tape, completed is not None)
+        self._toolbox = Toolbox(setup, bridge, self._tool_context, briefings)
+        self.briefing_of = self._toolbox.briefing
+        self.briefing = self.briefing_of(ROOT)
+        self._own_tools = self._given_tools()
+        self.roster = None if self._turns is None else self._roster(model_of)
+        if self.roster is not None:
+            self._own_tools = list(self.roster.members[ROOT].tools)
+        self.given_tools = self._own_tools if self.roster is None else self.roster.tools
+        """Those of every agent, one of each name."""
+        self._extract = builtins.extract_tool(quarantine, bridge, self.progress, self.sending)
+        self._check_tools()
+        self._spent = Spent()
+        self.stubs: list[Stub] = []
+        """What the root's plans may call."""
         functions = self._host_functions(quarantine, has_planner=completed is not None)
-        _check_interrupted(setup.interrupted, functions)
-        clock = {} if tape is None else {"clock": tape.clock}
-        self.interpreter = Interpreter(
-            functions, policy.limits, [NotEnoughInformation], poll=bridge.check_cancelled, **clock
-        )
+        self.interpreter = self.new_interpreter(functions)
         self.inputs = {name: _label_input(name, value) for name, value in (setup.inputs or {}).items()}
         if tape is not None:
             for tool in self.given_tools:
@@ -149,6 +123,14 @@ class Run:
         for name, value in self.inputs.items():
             _check_input_name(name, functions)
             self.interpreter.bind(name, value)
+        self.gate.watch = self._verified()
+
+    def new_interpreter(self, functions: list[HostFunction]) -> Interpreter:
+        """Return one with variables of its own, under the limits that the whole team shares."""
+        errors = [NotEnoughInformation] if self.roster is None else [NotEnoughInformation, TaskFailed]
+        clock = {} if self.tape is None else {"clock": self.tape.clock}
+        poll = self._bridge.check_cancelled
+        return Interpreter(functions, self.policy.limits, errors, poll=poll, spent=self._spent, **clock)
 
     def _gate_with(self, *arguments: Any) -> Gate:
         return open_gate(self._setup, self.tape, self.reporter, *arguments)
@@ -159,55 +141,107 @@ class Run:
             self._bridge.deliver(self._setup.on_event, event)
 
     def _given_tools(self) -> list[Tool]:
-        tools = [*self._file_tools(), *self._host_tools()]
-        return tools + built_in_tools(self._bench(), self._setup.kits, {tool.name for tool in tools})
+        return self._toolbox.tools_of(ROOT, None)
 
-    def _bench(self) -> Workbench:
-        setup, bridge = self._setup, self._bridge
-        state_dir = None if setup.state_dir is None else Path(setup.state_dir).expanduser().absolute()
-        protected = (*self._protected(), *self.policy.files)
-        return Workbench(
-            self.policy,
-            setup.backend,
-            protected,
-            state_dir,
-            bridge.wait,
-            bridge.check_cancelled,
-            bridge.cleanup,
-        )
+    def _roster(self, model_of: Callable[[Any], Model | None]) -> Roster | None:
+        from camel_deep.runtime.team.roster import roster_for
+
+        start = self.tape.start if self.tape else None
+        return roster_for(self.policy, self._setup.team, self._toolbox.tools_of, model_of, start)
+
+    def _check_tools(self) -> None:
+        policy, roster = self.policy, self.roster
+        for tools in [self._own_tools] if roster is None else (m.tools for m in roster.members.values()):
+            _check_unique([tool.name for tool in tools] + ["extract", "observe", QUERY])
+        facts = [tool.facts for tool in (*self.given_tools, self._extract, builtins.OBSERVE)]
+        facts += [] if roster is None else [roster.task_facts]
+        policy.check_tools(facts)
+        names = [each.name for each in facts] + [QUERY]
+        for member in roster.members.values() if roster else ():
+            _check_interrupted(member.interrupted, names)
+        _check_interrupted(self._setup.interrupted, names)
+        self._named_files = self._toolbox.named_files(self.given_tools)
+
+    def _verified(self) -> Watch | None:
+        """Prove the team safe with the tools that it has now. Raises `UnsafeTeam`."""
+        if not self.policy.document.team.forbid:
+            return None
+        from camel_deep.verify import require_safe
+
+        shared, roster = [self._extract.facts, builtins.OBSERVE.facts], self.roster
+        loaded = {ROOT: [tool.facts for tool in self._own_tools] + shared}
+        for name, member in roster.members.items() if roster else ():
+            loaded[name] = [tool.facts for tool in member.tools] + shared
+            loaded[name] += [roster.task_facts] if roster and member.delegates else []
+        holdings = require_safe(self.policy, loaded, roster.team if roster else None)
+        return Watch(holdings) if holdings.watched else None
+
+    def refused_inputs(self) -> RunResult | None:
+        """Return the run's result if its team may not hold its inputs."""
+        try:
+            for name, value in self.inputs.items() if self.gate.watch else ():
+                assert self.gate.watch is not None
+                self.gate.watch.receive(f"The input {name}", value)
+            if self.gate.watch is not None:
+                self.gate.watch.receive("The planner's memory", Part(None, self.briefing.label))
+        except Unsafe as halt:
+            return self.result(unsafe_ending(NOTHING_RAN, halt, self.reporter))
+        return None
 
     def _host_functions(self, quarantine: Model | None, has_planner: bool) -> list[HostFunction]:
-        policy = self.policy
-        extract = builtins.extract_tool(quarantine, self._bridge, self.progress, self.sending)
-        tools = [*self.given_tools, extract, builtins.OBSERVE]
-        _check_unique([tool.name for tool in tools] + [_QUERY])
-        gated = [
-            Gated(tool, policy.describe_tool(tool.facts), ("value",) if tool is builtins.OBSERVE else ())
-            for tool in tools
-        ]
-        policy.check_tools([each.facts for each in gated])
-        self._watch_paths([each for each in gated if each.facts.paths and not each.tool.labels_itself])
-        functions = []
-        for each in gated:
-            tool, refusal = each.tool, None
-            if tool is builtins.OBSERVE and not has_planner:
+        functions, self.stubs = self.functions_of(self._own_tools, self.gate, has_planner)
+        if self.roster is not None:
+            from camel_deep.runtime.team.crew import Crew
+
+            delegation = Crew(self, self.roster, self._bridge).root  # type: ignore[arg-type]
+            functions += delegation.functions({*(f.name for f in functions), *self._input_names()})
+            self.stubs += delegation.stubs
+        return functions
+
+    def _input_names(self) -> Iterable[str]:
+        recorded = self.tape.start.inputs if self.tape and self.tape.start else None
+        return self.tape.codec.unpack(recorded) if self.tape and recorded else self._setup.inputs or ()
+
+    def functions_of(
+        self,
+        tools: Iterable[Tool],
+        gate: Gate,
+        has_planner: bool,
+        conditioned: Callable[[HostCall], HostCall] | None = None,
+        exposed: bool = False,
+    ) -> tuple[list[HostFunction], list[Stub]]:
+        """Put one agent's tools behind its gate, and list for its planner those that it may name."""
+        policy, extract, quarantine = self.policy, self._extract, self._quarantine
+        observe = builtins.OBSERVE_ANYTHING if exposed else builtins.OBSERVE
+        functions, stubs = [], []
+        for tool in (*tools, extract, observe):
+            gated = Gated(
+                tool, policy.describe_tool(tool.facts), ("value",) if tool is builtins.OBSERVE else ()
+            )
+            if gated.facts.paths and not tool.labels_itself:
+                gated.files = self._named_files
+            else:
+                gated.overlaps = tool is extract or self._toolbox.is_reentrant(tool)
+            refusal = None
+            if tool is observe and not has_planner:
                 refusal = (
                     "observe() shows a value to the planner, and this plan runs without one: use print()"
                 )
-            elif forbidden := policy.tool_refusal(each.facts):
+            elif forbidden := policy.tool_refusal(gated.facts, gate.acting.agent):
                 refusal = forbidden
             elif tool is extract and quarantine is None:
                 refusal = "extract() needs a model: pass quarantine_model="
             elif tool is extract and (unlisted := self._unlisted(quarantine)):
                 refusal = f"extract() cannot be used: {unlisted}"
             else:
-                self.usable.append(tool)
-            functions.append(HostFunction(tool.name, tool.signature, partial(self._gate.call, each), refusal))
+                stubs.append((tool.name, tool.signature, tool.description))
+            call: _Call = partial(gate.call, gated)
+            call = call if conditioned is None else _after(conditioned, call)
+            functions.append(HostFunction(tool.name, tool.signature, call, refusal))
             if tool is extract:
-                functions.append(
-                    HostFunction(_QUERY, builtins.QUERY_SIGNATURE, partial(self._query, each), refusal)
-                )
-        return functions
+                query = _after(builtins.as_extract, call)
+                functions.append(HostFunction(QUERY, builtins.QUERY_SIGNATURE, query, refusal))
+        return functions, stubs
 
     def _unlisted(self, quarantine: Model | None) -> str | None:
         """A plan that never calls `extract` can run whatever the model, so only the others are rejected."""
@@ -216,40 +250,6 @@ class Run:
         if began_with and self.policy.model_refusal(CLEAN, str(began_with[0]), began_with[1]) is None:
             destinations.check_listed(self.policy, quarantine)  # Leaves the run open for the right model.
         return destinations.unlisted(self.policy, quarantine)
-
-    def _query(self, extract: Gated, call: HostCall) -> Part | Shaped:
-        return self._gate.call(extract, builtins.as_extract(call))
-
-    def _file_tools(self) -> list[Tool]:
-        if self._setup.backend is None:
-            return []
-        from camel_deep.tools.files import Backend, file_tools
-
-        if not isinstance(self._setup.backend, Backend):
-            raise TypeError("backend must be a MemoryBackend, a DiskBackend or a CompositeBackend")
-        return file_tools(self._setup.backend, self._protected())
-
-    def _protected(self) -> list[Path]:
-        return [Path(path) for path in (self.policy.path, self._setup.state_dir) if path is not None]
-
-    def _watch_paths(self, tools: list[Gated]) -> None:
-        if tools:
-            from camel_deep.tools.files.named import NamedFiles
-
-            files = NamedFiles(self.policy, self._setup.backend, self._protected(), [t.facts for t in tools])
-            for each in tools:
-                each.files = files
-
-    def _host_tools(self) -> list[Tool]:
-        tools = []
-        for given in self._setup.tools:
-            if _is_from_adk(given):
-                from camel_deep.tools.adk_tools import adk_tools
-
-                tools += adk_tools(given, self._tool_context, self._bridge.wait, self._bench())
-            else:
-                tools.append(function_tool(given, self._tool_context))
-        return tools
 
     def _tool_context(self) -> Any:
         given = self._setup.tool_context
@@ -263,12 +263,13 @@ class Run:
 
     def _ask(self, entry: Entry) -> object:
         assert self._setup.on_ask is not None
-        answer = self._setup.on_ask(self.reporter.approval(entry, for_approver=True))
-        return self._bridge.wait(answer) if isawaitable(answer) else answer
+        with self._turns.asking_a_person() if self._turns else nullcontext():
+            answer = self._setup.on_ask(self.reporter.approval(entry, for_approver=True))
+            return self._bridge.wait(answer) if isawaitable(answer) else answer
 
     def sending(self, label: Label) -> None:
         """Note the label of the model request that is about to be made."""
-        self._sent = label
+        self._sent = join(self._sent, label) if self._turns and self._turns.in_parallel else label
 
     def progress(self, line: str) -> None:
         """Report a model's slow step, from any thread. Even "Loading" tells that a request was made."""
@@ -277,10 +278,11 @@ class Run:
     def attempt(self, source: str, conditions: Label = CLEAN) -> Ending:
         """Check and run one plan. Raises `Aborted` if the caller gave up or one of its handlers failed."""
         self._bridge.check_cancelled()
+        self.conditions = conditions.selected
         outcome = self.interpreter.run(source, conditions)
         if isinstance(outcome.halt, Aborted):
             raise outcome.halt
-        if not self._has_planner:
+        if self.completed is None:
             outcome = with_setup_help(outcome)
         return ending_of(outcome, conditions, self.reporter)
 
@@ -316,28 +318,23 @@ def check_principal(policy: Policy, principal: str | None) -> None:
         )
 
 
-def _is_from_adk(given: object) -> bool:
-    """Ask without importing ADK: if the caller has not, this is none of its objects."""
-    for module, name in (("base_tool", "BaseTool"), ("base_toolset", "BaseToolset")):
-        loaded = sys.modules.get(f"google.adk.tools.{module}")
-        if loaded is not None and isinstance(given, getattr(loaded, name, ())):
-            return True
-    return False
+def _after(restate: Callable[[HostCall], HostCall], call: _Call) -> _Call:
+    return lambda made: call(restate(made))
 
 
 def _check_unique(names: list[str]) -> None:
     if len(set(names)) < len(names):
         name = next(name for name in names if names.count(name) > 1)
         raise ValueError(
-            f"two tools are named {name}: rename one. The names extract, observe and {_QUERY} are always "
+            f"two tools are named {name}: rename one. The names extract, observe and {QUERY} are always "
             "taken, and with a backend so are those of the file tools"
         )
 
 
-def _check_interrupted(names: frozenset[str], functions: list[HostFunction]) -> None:
-    if names and (unknown := names - {function.name for function in functions}):
+def _check_interrupted(names: frozenset[str], tools: list[str]) -> None:
+    if unknown := names.difference(tools):
         # A misspelt name would leave the tool that was meant unguarded.
-        known = ", ".join(function.name for function in functions)
+        known = ", ".join(tools)
         raise ValueError(f"interrupt_on names {min(unknown)!r}, which is not a tool. The tools are: {known}")
 
 

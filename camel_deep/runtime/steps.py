@@ -39,6 +39,7 @@ def bound_fields(codec: Codec, call: HostCall, bound: Bound | None, request: Req
     return {
         "tool": request.tool.name,
         "line": call.line,
+        "agent": request.agent,
         "given": _digest(given),
         "labels": labels_digest(request if bound is None else bound.request),
         "arguments": codec.pack(request.arguments),
@@ -86,7 +87,6 @@ def pack_standing(standing: Standing | None) -> entries.Json | None:
         "spent": {budget: str(amount) for budget, amount in standing.spent.items()},
         "repeated": dict(standing.repeated),
         "label": pack_label(standing.label),
-        "compared": pack_label(standing.compared),
     }
 
 
@@ -98,7 +98,6 @@ def unpack_standing(packed: entries.Json | None) -> Standing:
         {budget: Decimal(amount) for budget, amount in packed["spent"].items()},
         packed["repeated"],
         unpack_label(packed["label"]),
-        unpack_label(packed["compared"]),
     )
 
 

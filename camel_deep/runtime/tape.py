@@ -18,7 +18,7 @@ from camel_deep.audit.values import Codec
 from camel_deep.models import Model, ModelError, Usage
 from camel_deep.models.errors import ModelDenied
 from camel_deep.plan.host import Halt
-from camel_deep.runtime.gate import Unrecorded
+from camel_deep.runtime.gate import Acting, Unrecorded
 
 if TYPE_CHECKING:
     from camel_deep.audit.journal import Journal
@@ -70,6 +70,8 @@ class Tape:
         self.repeat = False
         """Whether `given` approves a queued call even if its `once_per` values have been used."""
         self.start = history.start if history else None
+        self.briefings: dict[str, entries.Json] = {}
+        """For the start of a new run."""
         self.journal = journal
         self._last = history.entries[-1].seq if history else 0
         self._past = deque(e for e in (history.entries if history else ()) if not isinstance(e, _NOT_STEPS))
@@ -82,6 +84,18 @@ class Tape:
         if self._past_times:
             raise self.diverged("it read the clock less often")
         return self._past[0] if self._past else None
+
+    @property
+    def head(self) -> entries.Entry | None:
+        """The next recorded step, with no check that the run has come to it."""
+        return self._past[0] if self._past else None
+
+    def timeout(self) -> entries.Timeout | None:
+        """Use up the next step if it is a timeout, which struck at no fixed place."""
+        if not isinstance(self.head, entries.Timeout):
+            return None
+        self._past_times.clear()
+        return self.take(entries.Timeout)
 
     def take(self, kind: type[E]) -> E | None:
         """Use up the next recorded step, which must be of this kind."""
@@ -141,18 +155,21 @@ class Tape:
         self._times.append(datetime.now(UTC).astimezone().isoformat())
         return _Moment.fromisoformat(self._times[-1])
 
-    def plan(self, ask: Callable[[], str], history: list[Attempt]) -> str:
+    def plan(self, ask: Callable[[], str], history: list[Attempt], acting: Acting) -> str:
         """Return the planner's next plan, or raise its `ModelError`."""
         plan = self.take(entries.Plan)
         if plan is None:
             self.go_live()
-            plan = entries.Plan(feedback=history[-1].feedback if history else None)
+            plan = entries.Plan(agent=acting.agent, task=acting.task)
+            plan.feedback = history[-1].feedback if history else None
             try:
                 plan.source = ask()
             except ModelError as error:
                 plan.error, plan.denied = str(error), isinstance(error, ModelDenied)
             plan.tokens = self.tokens()
             self.write(plan, "the plan was not run, since it cannot be recorded")
+        elif plan.task != acting.task:
+            raise self.diverged("it plans for another task")
         elif history and plan.feedback is not None:
             # What the planner read, even if this release would word it otherwise.
             history[-1] = history[-1]._replace(feedback=plan.feedback)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from camel_deep.policy.builtin import TODO_TOOLS
@@ -71,16 +71,17 @@ def has_shell(document: Document, execution: Any, tools: tuple[str, ...]) -> boo
 
 def spelt_out(document: Document, tools: tuple[str, ...], word: str) -> bool:
     """Say whether a rule grants one of the tools by a pattern with `word`. "read_*" means no todo list."""
-    return any(
-        any(map(Names(tuple(p for p in rule.tools.include if word in p), rule.tools.exclude).has, tools))
-        for rule in document.rules
-        if rule.grants and rule.tools
-    )
+    return _granted_by(document, tools, lambda pattern: word in pattern)
 
 
 def _names(document: Document, tools: tuple[str, ...]) -> bool:
-    """A rule for "*" speaks of the tools that the host gave. It opens no network and no shell."""
+    """A "*" speaks of the tools that the host gave. It opens no network and no shell."""
+    return _granted_by(document, tools, lambda pattern: pattern != "*")
+
+
+def _granted_by(document: Document, tools: tuple[str, ...], counts: Callable[[str], bool]) -> bool:
     return any(
-        rule.grants and rule.tools and "*" not in rule.tools.include and any(map(rule.tools.has, tools))
+        any(map(Names(tuple(filter(counts, rule.tools.include)), rule.tools.exclude).has, tools))
         for rule in document.rules
+        if rule.grants and rule.tools
     )

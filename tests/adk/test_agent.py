@@ -161,7 +161,7 @@ def test_a_missing_key_is_a_message():
         ({"tools": [lambda: 1]}, ValueError),
         ({"backend": "folder"}, TypeError),
         ({"instruction": lambda context: ""}, TypeError),
-        ({"subagents": [{"name": "a"}]}, ValueError),
+        ({"subagents": [{"name": "a"}]}, TypeError),
     ],
 )
 def test_mistakes_are_found_when_the_agent_is_made(options, error):
@@ -171,7 +171,7 @@ def test_mistakes_are_found_when_the_agent_is_made(options, error):
 
 def test_keywords_of_adk_deepagents_are_accepted_only_when_empty():
     assert create_deep_agent(ScriptedModel([]), policy=POLICY, subagents=None, skills=[]).name == "deep_agent"
-    with pytest.raises(ValueError, match="subagents is not supported by this version"):
-        create_deep_agent(ScriptedModel([]), policy=POLICY, subagents=[{"name": "a"}])
+    with pytest.raises(ValueError, match="backend_factory is not supported by this version"):
+        create_deep_agent(ScriptedModel([]), policy=POLICY, backend_factory=print)
     with pytest.raises(TypeError, match="unexpected keyword argument 'tols'"):
         create_deep_agent(ScriptedModel([]), policy=POLICY, tols=None)

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from camel_deep import Policy, run_plan
-from camel_deep.runtime.queue import approve_queued
+from camel_deep import Policy, approve_queued, run_plan
 from tests.resume.support import Host
 
 ANY = 'trust = "any"\naccepts = ["*"]'

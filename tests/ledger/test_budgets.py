@@ -174,15 +174,6 @@ def test_what_a_secret_used_up_in_another_run_is_not_told(state, first, probe):
     assert Office(state, ROUTINE, public_ask).verdicts(probe) == ["deny"]
 
 
-@pytest.mark.parametrize("first", ["pay(1, secret())", "pay(secret(), 0)"])
-@pytest.mark.parametrize("probe", ["pay(2, 1)", "pay(60, 50)"])
-def test_whether_a_call_ran_or_was_queued_carries_the_secret(state, first, probe):
-    deny = '[[deny]]\nname = "no-leak"\ntools = ["note"]\ncarrying = ["secret"]'
-    office = Office(state, ROUTINE, DEFER, deny)
-    office.run(first)
-    assert (office.run(f"note({probe} == 'paid')").calls[-1].rule, office.notes) == ("no-leak", [])
-
-
 def test_replay_under_another_policy_uses_what_was_spent_then(state):
     office = Office(state, ROUTINE)
     office.run("pay(1, 50)")

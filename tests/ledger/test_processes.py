@@ -8,9 +8,8 @@ import sys
 
 import pytest
 
-from camel_deep import Policy, ResumeError, resume_run, run_plan
+from camel_deep import Policy, ResumeError, approve_queued, queued_calls, resume_run, run_plan
 from camel_deep.audit.journal import Journal
-from camel_deep.runtime.queue import approve_queued, queued_calls
 from tests.audit.support import ROOT
 from tests.ledger.support import BASE, DEFER, ROUTINE
 

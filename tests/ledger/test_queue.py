@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from camel_deep import Policy, ResumeError
-from camel_deep.runtime.queue import queued_calls, reject_queued
+from camel_deep import Policy, ResumeError, queued_calls, reject_queued
 from camel_deep.runtime.replay import replay
 from tests.ledger.support import ANY, BASE, DEFER, IBAN, ROUTINE, Office
 from tests.resume.support import history
@@ -66,6 +65,21 @@ def test_the_same_call_is_queued_once_and_its_variants_pay_once(office, state):
     with pytest.raises(ResumeError, match="already run"):
         office.approve(first)
     assert office.paid == [("A", 501)]
+
+
+def test_a_call_made_twice_is_queued_twice_however_often_the_plan_runs(state):
+    office = Office(state, DEFER)
+    plan = "pay(1, 5)\nnote(1)\npay(1, 5)"
+    resumed = office.answer(office.run(plan, interrupt_on={"note": True}))
+    assert office.run(plan).queued == resumed.queued
+    for call in queued_calls(state):
+        office.approve(call.id)
+    assert office.paid == [(1, 5), (1, 5)]
+
+
+def test_once_per_makes_a_call_made_twice_one(office, state):
+    office.run("pay(1, 500)\npay(1, 500)")
+    assert len(queued_calls(state)) == 1
 
 
 def test_a_rejected_or_expired_call_never_runs_and_can_be_queued_anew(state, later):
@@ -153,3 +167,28 @@ def test_on_the_command_line(cli, tmp_path):
     codes = [cli(*words).returncode for words in (("approve", first), ("approve", first), ("reject", second))]
     assert (codes, [path.name for path in Path().glob("?")]) == ([0, 1, 3], ["b"])
     assert cli("replay", first).returncode == cli("show", first, "--html", tmp_path / "p").returncode == 0
+
+
+def test_a_run_stands_for_its_queued_call_only_if_no_other_can_be_meant(cli, tmp_path):
+    later = '[[ask]]\nname = "later"\ntools = ["delete_file"]\ndefer = true'
+    (tmp_path / "policy.toml").write_text(f'version = 1\n{later}\n[[ask]]\ntools = ["ls"]')
+
+    def start(plan):
+        (tmp_path / "job.plan").write_text(plan)
+        ran = cli("run", "--plan", tmp_path / "job.plan", "--policy", tmp_path / "policy.toml", "--json")
+        result = json.loads(ran.stdout)
+        return result["run"], [call.get("queued") for call in result["calls"]]
+
+    for name in "abcd":
+        Path(name).touch()
+    one, _ = start('delete_file("/a")')
+    assert [cli("approve", one).returncode for _ in range(2)] == [0, 1]
+
+    two, ids = start('delete_file("/b")\ndelete_file("/c")')
+    assert cli("approve", two, "--id", ids[0]).returncode == 0
+    refused = cli("approve", two)
+    assert (refused.returncode, [id in refused.stderr for id in ids]) == (1, [False, True])
+
+    paused, _ = start('ls("/")\ndelete_file("/d")')
+    assert [cli("approve", paused).returncode for _ in range(2)] == [0, 1]
+    assert sorted(path.name for path in Path().glob("?")) == ["c", "d"]

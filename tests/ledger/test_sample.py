@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from camel_deep import Policy, ResumeError
-from camel_deep.runtime.queue import queued_calls
+from camel_deep import Policy, ResumeError, queued_calls
 from tests.ledger.support import Office
 
 

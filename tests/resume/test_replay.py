@@ -95,7 +95,7 @@ def test_a_call_keeps_the_host_and_label_that_its_tool_added(state, monkeypatch)
         labels_itself=True,
         widen=lambda request, _: request._replace(hosts=("a.example",), conditions=page),
     )
-    monkeypatch.setattr("camel_deep.runtime.run.built_in_tools", lambda *_: [click])
+    monkeypatch.setattr("camel_deep.runtime.toolbox.built_in_tools", lambda *_: [click])
 
     def rules(host="a.example", accepts='"private"', trust="any"):
         return policy(allow("click", f'hosts = ["{host}"]', f'trust = "{trust}"', f"accepts = [{accepts}]"))

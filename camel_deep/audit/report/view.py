@@ -44,6 +44,8 @@ class PlanView(NamedTuple):
     attempt: int
     feedback: str | None
     lines: list[Line]
+    whose: str = ""
+    """For a sub-agent's plan, words that name the agent and its task."""
 
 
 class CallView:
@@ -62,7 +64,7 @@ class CallView:
             return state
         if state == "rejected" and not self._cut_off:
             return "refused"
-        if state != "finished" and not self._running:
+        if state != "finished" and not self._running and not self.history.entry.delegates:
             return "unknown"
         return "approved" if self.history.entry.decision == "ask" else "allowed"
 
@@ -77,6 +79,8 @@ class CallView:
         if result is None:
             if self.mark == "queued":
                 return f"Queued as {self.history.entry.queued}"
+            if self.history.entry.delegates and self.mark in ("allowed", "approved"):
+                return "Delegated, with no result"
             if self.mark == "unknown":
                 return "Cut off: it may or may not have taken effect"
             return "Running" if self.mark in ("allowed", "approved") else "Did not run"
@@ -143,9 +147,9 @@ class RunView:
 
     @cached_property
     def calls(self) -> list[CallView]:
-        last = len(self.history.calls)
+        last = {call.entry.task: call for call in self.history.calls}
         running = self.status == "running"
-        return [CallView(call, running and call.entry.call == last) for call in self.history.calls]
+        return [CallView(call, running and call is last[call.entry.task]) for call in self.history.calls]
 
     @cached_property
     def plans(self) -> list[PlanView]:
@@ -161,7 +165,8 @@ class RunView:
             source = dict(enumerate(_lines(text), 1)) if text else {}
             numbers = sorted({*source, *calls[attempt]})
             lines = [Line(number, source.get(number, ""), calls[attempt][number]) for number in numbers]
-            plans.append(PlanView(attempt, plan.feedback if plan else None, lines))
+            whose = f", by {plan.agent} for call {plan.task}" if plan and plan.task else ""
+            plans.append(PlanView(attempt, plan.feedback if plan else None, lines, whose))
         return plans
 
     @property
@@ -176,6 +181,8 @@ class RunView:
         facts["Ended" if history.end else "Last entry"] = moment(history.entries[-1].time)
         facts["Policy"] = ", ".join(filter(None, [start.policy_path, f"digest {start.policy_digest}"]))
         facts |= {role.capitalize(): name for role, name in start.models.items()}
+        if start.team is not None:
+            facts["Agents"] = ", ".join(start.team["agents"])
         requests, read, written = history.tokens
         if requests:
             facts["Tokens"] = f"{read:,} in and {written:,} out, in {counted(requests, 'request')}"

@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from camel_deep.policy.builtin import TODO_TOOLS
 from camel_deep.policy.errors import quoted
 from camel_deep.tools.mcp.client import Reply
 from camel_deep.tools.mcp.declared import Declared
@@ -24,7 +25,8 @@ BUILT_IN_TOOLS = frozenset(
     {
         *("ls", "glob", "grep", "read_file", "write_file", "edit_file", "delete_file"),
         *("execute", "run_python", "fetch_url", "http_request"),
-        *("extract", "query_ai_assistant", "observe", "task", "read_todos", "write_todos"),
+        *("extract", "query_ai_assistant", "observe", "task", "edit_lines", "remember"),
+        *("use_skill", "read_reference", "run_script", *TODO_TOOLS),
     }
 )
 """Taken whether or not a run has them, since the policy's rules and sources for them still stand."""
