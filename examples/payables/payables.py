@@ -37,6 +37,8 @@ Iban = Annotated[str, AfterValidator(lambda text: text.replace(" ", "").upper())
 # The policy judges the converted value. A model may read "DC-552" one day and "Invoice DC 552" the next,
 # and that must not make two invoices. Two that share their digits are queued, which is the safe mistake.
 Digits = Annotated[str, AfterValidator(lambda text: re.sub(r"[^0-9]", "", text).lstrip("0"))]
+# Rounded before the policy adds it up, so that the budget counts what the bank is sent.
+Euros = Annotated[Decimal, AfterValidator(lambda amount: Decimal(f"{amount:.2f}"))]
 
 
 def make_tools(payments: Path) -> list[Any]:
@@ -49,7 +51,7 @@ def make_tools(payments: Path) -> list[Any]:
         # The policy trusts what a lookup returns, so it must never be one of the arguments.
         return accounts.get((vendor.strip().lower(), iban))
 
-    def pay(iban: Iban, number: Digits, amount: Decimal) -> str:
+    def pay(iban: Iban, number: Digits, amount: Euros) -> str:
         """Pay the invoice with this number, in euros. Returns what became of it."""
         with payments.open("a", encoding="utf-8") as bank:
             bank.write(f"{iban},{number},{amount:.2f}\n")

@@ -134,3 +134,9 @@ def test_only_a_second_person_releases_a_payment_and_only_once(desk):
     for again in [call, *desk.queue]:
         assert desk.main("approve", again.id, "--user", "controller@example.com") == 1
     assert desk.paid == [f"{ALDER},2077,7400.00"]
+
+
+def test_fractions_of_a_cent_do_not_get_past_the_budget(desk):
+    totals = [4999.996] * 4 + [0.016]
+    desk.batch([("Alder Print", str(n), ALDER, total) for n, total in enumerate(totals, 1)])
+    assert desk.paid == [f"{ALDER},{n},5000.00" for n in range(1, 5)] and len(desk.queue) == 1
