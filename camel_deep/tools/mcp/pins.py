@@ -24,7 +24,7 @@ def read_pins(file: Path) -> Pins:
     try:
         with open(file, "rb") as stream:
             data = stream.read(_MAX_BYTES)
-    except FileNotFoundError:
+    except (FileNotFoundError, IsADirectoryError):  # A folder holds its place while a command runs.
         return {}
     except OSError as error:
         raise PolicyError(f"cannot read it: {error.strerror}", "check its permissions", str(file)) from None
