@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from camel_deep.runtime.queue import QueuedCall, approve_queued, queued_calls, reject_queued
     from camel_deep.runtime.result import ApprovalRequest, Approved, ResumeError, RunResult
     from camel_deep.runtime.resume import aresume_run, resume_run
+    from camel_deep.runtime.team.config import DynamicTaskConfig, SubAgentSpec
     from camel_deep.tools.browser.config import BrowserConfig
     from camel_deep.tools.files import CompositeBackend, DiskBackend, MemoryBackend
     from camel_deep.tools.skills import SkillsConfig
+    from camel_deep.verify import UnsafeTeam
 
 __all__ = [
     "ApprovalRequest",
@@ -22,6 +24,7 @@ __all__ = [
     "BrowserConfig",
     "CompositeBackend",
     "DiskBackend",
+    "DynamicTaskConfig",
     "JournalError",
     "Labeled",
     "MemoryBackend",
@@ -31,6 +34,8 @@ __all__ = [
     "ResumeError",
     "RunResult",
     "SkillsConfig",
+    "SubAgentSpec",
+    "UnsafeTeam",
     "approve_queued",
     "aresume_run",
     "arun_plan",
@@ -48,6 +53,7 @@ _HOMES = {
     "BrowserConfig": "tools.browser.config",
     "CompositeBackend": "tools.files",
     "DiskBackend": "tools.files",
+    "DynamicTaskConfig": "runtime.team.config",
     "JournalError": "audit.errors",
     "Labeled": "labels",
     "MemoryBackend": "tools.files",
@@ -57,6 +63,8 @@ _HOMES = {
     "ResumeError": "runtime.result",
     "RunResult": "runtime.result",
     "SkillsConfig": "tools.skills",
+    "SubAgentSpec": "runtime.team.config",
+    "UnsafeTeam": "verify",
     "approve_queued": "runtime.queue",
     "aresume_run": "runtime.resume",
     "arun_plan": "runtime.api",
