@@ -194,8 +194,9 @@ def test_damaged_pins_stop_the_run(desk, greet):
         desk.task("pass", **greet)
 
 
-def test_an_empty_pins_file_pins_nothing(desk, greet):
-    (desk.home / "policy.toml.skills").write_text("")
+def test_the_sandboxs_placeholder_pins_nothing(desk, greet):
+    (desk.home / "policy.toml.skills").unlink()
+    (desk.home / "policy.toml.skills").mkdir()
     assert desk.task("pass", **greet).status == "done" and "not pinned" in desk.warnings[0]
 
 

@@ -25,12 +25,10 @@ def read_pins(file: Path) -> dict[str, Pin]:
     try:
         with open(file, "rb") as stream:
             data = stream.read(_MAX_BYTES)
-    except (FileNotFoundError, IsADirectoryError):
+    except (FileNotFoundError, IsADirectoryError):  # A folder holds its place while a command runs.
         return {}
     except OSError as error:
         raise PolicyError(f"cannot read it: {error.strerror}", "check its permissions", str(file)) from None
-    if not data:  # While a command runs, the sandbox holds a missing file's place with an empty one.
-        return {}
     try:
         record = json.loads(data)
         pins = {name: Pin(**pin) for name, pin in record["skills"].items()}
