@@ -20,6 +20,8 @@ class _Write(NamedTuple):
     """The arguments as the plan passed them, with no conditions in their labels."""
     result: Part | Shaped
     changes_files: bool
+    sees: Callable[[str], bool]
+    """Whether it is a command whose mounts hold a path."""
 
 
 class CompletedWrites:
@@ -51,20 +53,27 @@ class CompletedWrites:
         self._current = []
 
     def add(
-        self, request: Request, given: Mapping[str, Part], result: Part | Shaped, changes_files: bool
+        self,
+        request: Request,
+        given: Mapping[str, Part],
+        result: Part | Shaped,
+        changes_files: bool,
+        sees: Callable[[str], bool],
     ) -> None:
         """Note a write that has just run."""
         if changes_files:
             # After this change to a file, repeating an older one is no longer doing it twice. That shows
-            # only in the file, whose label covers what decided this change.
+            # only in the file, whose label covers what decided this change. The same goes for a command
+            # that sees the file, since that label flows into it.
             self._earlier = [
                 write
                 for write in self._earlier
                 if not (write.changes_files and write.request.paths == request.paths)
+                and not any(map(write.sees, request.paths))
             ]
-        self._current.append(_Write(request, given, _copy(result, CLEAN), changes_files))
+        self._current.append(_Write(request, given, _copy(result, CLEAN), changes_files, sees))
         if self._parent is not None:
-            self._parent.add(request, given, result, changes_files)
+            self._parent.add(request, given, result, changes_files, sees)
 
     def _standing_in(self) -> Iterator[_Write]:
         yield from self._earlier

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 from camel_deep.labels import CLEAN, Label, Part, Shaped, Trust, join, join_all
 from camel_deep.plan.host import Halt, HostCall, HostError
 from camel_deep.policy import Decision, Explanation, Policy, Request, ToolFacts
+from camel_deep.policy.mounts import command_sees
 from camel_deep.runtime.approvers import People
 from camel_deep.runtime.arguments import Binder, Bound
 from camel_deep.runtime.books import Standing
@@ -191,7 +192,9 @@ class Gate:
             result = self.watch.around(request, partial(self._carry_out, gated, run, entry, decision))
         if completed is not None:
             changes_files = gated.tool.labels_itself and bool(gated.facts.paths) and entry.queued is None
-            completed.add(bound.request, call.arguments, result, changes_files)
+            document = self._policy.document
+            sees = partial(command_sees, document, request.tool.name, request.agent, request.paths)
+            completed.add(bound.request, call.arguments, result, changes_files, sees)
         return result
 
     def _carry_out(self, gated: Gated, run: ToolRun, entry: Entry, decision: Decision) -> Part | Shaped:
