@@ -121,7 +121,7 @@ def _add_init(commands: "argparse._SubParsersAction[_Parser]") -> None:
 
 
 def _add_policy(commands: "argparse._SubParsersAction[_Parser]") -> "argparse._SubParsersAction[_Parser]":
-    policy = commands.add_parser("policy", help="explain a policy in plain words, or sign it")
+    policy = commands.add_parser("policy", help="explain, check, compare or sign policies")
     actions = policy.add_subparsers(dest="action", title="commands", metavar="COMMAND", required=True)
     words = "check a policy, and say in plain words what it allows"
     explain = actions.add_parser("explain", help=words, description=f"{words.capitalize()}.")

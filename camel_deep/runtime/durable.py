@@ -93,7 +93,7 @@ def _start_of(job: Job, setup: Setup, run: Run, tape: Tape) -> entries.Start:
         requesters=requesters_of(setup),
         endpoints=run.endpoints,
         briefings=tape.briefings,
-        team=run.roster and run.roster.pack(),
+        team=None if run.roster is None else run.roster.pack(),
     )
 
 

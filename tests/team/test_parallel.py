@@ -91,7 +91,7 @@ def test_the_others_finish_when_one_fails_or_is_denied(bad, status, tmp_path):
 @pytest.mark.parametrize("seed", range(6))
 def test_any_interleaving_is_resumed_and_replayed_exactly(seed, tmp_path):
     scripts = {
-        "Outer": "wait(n)\nr=parallel([subtask('helper', 'Inner', n=n + m) for m in 'xy'])\nwait(n * 2)\nr",
+        "Outer": "wait(n)\nr = parallel([subtask('helper', 'Inner', n=n + m) for m in 'xy'])\nwait(n * 2)\nr",
         "Inner": "import datetime\ndatetime.datetime.now()\nwait(n)\nif n[0] != 'b':\n    pay(n)\nsend(n)\nn",
     }
     office, chance = Office(scripts, state=tmp_path), random.Random(seed)

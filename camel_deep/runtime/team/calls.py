@@ -72,7 +72,7 @@ class Delegation:
     def functions(self, taken: Collection[str]) -> list[HostFunction]:
         """Raises ValueError if an agent can be called only by a name that a plan cannot use."""
         mode, refusal = self._crew.roster.mode, self._refusal()
-        about = {n: m.description + (_EXPOSED if m.exposed else "") for n, m in self._members.items()}
+        about = {n: (m.description + _EXPOSED * m.exposed).strip() for n, m in self._members.items()}
         agents = "".join(f'\n- "{name}": {words}'.rstrip(": ") for name, words in about.items())
         forms: list[tuple[str, Signature, str, Callable[[HostCall], Part | Shaped]]] = []
         if mode != "static":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict, cast, get_args
 
 from camel_deep.policy import REQUIRED, Policy, ToolFacts
 from camel_deep.policy.team import ROOT
@@ -143,4 +143,4 @@ def _checked(given: SubAgentSpec) -> SubAgentSpec:
     asks = spec.get("interrupt_on", {})
     if not isinstance(asks, Mapping) or not all(type(k) is str and type(v) is bool for k, v in asks.items()):
         raise TypeError(f"the interrupt_on of {name} must be a dict from tool names to True or False")
-    return SubAgentSpec(**spec)  # type: ignore[typeddict-item]
+    return cast(SubAgentSpec, spec)

@@ -1,0 +1,3 @@
+def discounted(price, percent):
+    """Return the price after a discount."""
+    return price * percent / 100
