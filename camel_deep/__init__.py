@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from camel_deep.adk import create_deep_agent
+    from camel_deep.adk import create_deep_agent, create_deep_agent_async
+    from camel_deep.adk.moving_over import DeepAgentConfig
     from camel_deep.audit.errors import JournalError
     from camel_deep.labels import Labeled
     from camel_deep.policy import Policy, PolicyError
@@ -12,9 +13,14 @@ if TYPE_CHECKING:
     from camel_deep.runtime.queue import QueuedCall, approve_queued, queued_calls, reject_queued
     from camel_deep.runtime.result import ApprovalRequest, Approved, ResumeError, RunResult
     from camel_deep.runtime.resume import aresume_run, resume_run
+    from camel_deep.runtime.steering import Steering
     from camel_deep.runtime.team.config import DynamicTaskConfig, SubAgentSpec
+    from camel_deep.runtime.threads.api import Thread, list_threads
+    from camel_deep.runtime.threads.compaction import SummarizationConfig
+    from camel_deep.runtime.threads.store import ThreadError
     from camel_deep.tools.browser.config import BrowserConfig
     from camel_deep.tools.files import CompositeBackend, DiskBackend, MemoryBackend
+    from camel_deep.tools.files.moving_over import FilesystemBackend, StateBackend
     from camel_deep.tools.skills import SkillsConfig
     from camel_deep.verify import UnsafeTeam
 
@@ -23,8 +29,10 @@ __all__ = [
     "Approved",
     "BrowserConfig",
     "CompositeBackend",
+    "DeepAgentConfig",
     "DiskBackend",
     "DynamicTaskConfig",
+    "FilesystemBackend",
     "JournalError",
     "Labeled",
     "MemoryBackend",
@@ -34,12 +42,19 @@ __all__ = [
     "ResumeError",
     "RunResult",
     "SkillsConfig",
+    "StateBackend",
+    "Steering",
     "SubAgentSpec",
+    "SummarizationConfig",
+    "Thread",
+    "ThreadError",
     "UnsafeTeam",
     "approve_queued",
     "aresume_run",
     "arun_plan",
     "create_deep_agent",
+    "create_deep_agent_async",
+    "list_threads",
     "queued_calls",
     "reject_queued",
     "resume_run",
@@ -52,8 +67,10 @@ _HOMES = {
     "Approved": "runtime.result",
     "BrowserConfig": "tools.browser.config",
     "CompositeBackend": "tools.files",
+    "DeepAgentConfig": "adk.moving_over",
     "DiskBackend": "tools.files",
     "DynamicTaskConfig": "runtime.team.config",
+    "FilesystemBackend": "tools.files.moving_over",
     "JournalError": "audit.errors",
     "Labeled": "labels",
     "MemoryBackend": "tools.files",
@@ -63,12 +80,19 @@ _HOMES = {
     "ResumeError": "runtime.result",
     "RunResult": "runtime.result",
     "SkillsConfig": "tools.skills",
+    "StateBackend": "tools.files.moving_over",
+    "Steering": "runtime.steering",
     "SubAgentSpec": "runtime.team.config",
+    "SummarizationConfig": "runtime.threads.compaction",
+    "Thread": "runtime.threads.api",
+    "ThreadError": "runtime.threads.store",
     "UnsafeTeam": "verify",
     "approve_queued": "runtime.queue",
     "aresume_run": "runtime.resume",
     "arun_plan": "runtime.api",
     "create_deep_agent": "adk",
+    "create_deep_agent_async": "adk",
+    "list_threads": "runtime.threads.api",
     "queued_calls": "runtime.queue",
     "reject_queued": "runtime.queue",
     "resume_run": "runtime.resume",
