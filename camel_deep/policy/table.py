@@ -16,7 +16,7 @@ LARGEST_INTEGER = 2**63 - 1
 
 _STRING_OR_COMMENT = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|#.*""")
 _KEY = r"""(?:[\w-]++|"[^"]*+"|'[^']*+')"""
-_DOTTED = rf"{_KEY}(?:\s*+\.\s*+{_KEY})*+"
+_DOTTED = rf"{_KEY}(?:\s*+\.\s*+{_KEY})*"
 _HEADER = re.compile(rf"\s*+(\[\[?)\s*+({_DOTTED})\s*+\]\]?\s*+(?:#.*)?")
 _ASSIGNMENT = re.compile(rf"\s*+({_DOTTED})\s*+=")
 

@@ -18,7 +18,8 @@ CONVERSIONS: dict[str, Any] = {"s": str, "r": repr, "a": ascii}
 _MOST_DIGITS = 30
 _LONGEST_SPEC = 1_000
 _NUMBER = re.compile(r"\d+")
-_DIRECTIVE = re.compile(r"%(?:\([^()]*+\))?+[-#0 +]*+(\*|\d*+)(?:\.(\*|\d*+))?+")
+# No group is possessive: before Python 3.11.5, one that failed half way kept what it had read.
+_DIRECTIVE = re.compile(r"%(?:\([^()]*+\))?[-#0 +]*+(\*|\d*+)(?:\.(\*|\d*+))?")
 _ACCESS = re.compile(r"\.([^.\[]+)|\[([^\]]+)\]")
 
 
