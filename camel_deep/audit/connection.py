@@ -6,14 +6,58 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Protocol
 
-from camel_deep.audit.database import FILE_NAME, Database, existing, explained, open_read_only
+from camel_deep.audit.database import FILE_NAME, SqliteDatabase, existing, explained, open_read_only
+from camel_deep.audit.keys import write_file
+from camel_deep.audit.locks import locked
+from camel_deep.audit.tables import Database
+from camel_deep.state.engine import database_url
+
+LEDGER_LOCK = "ledger"
 
 
-class Connection:
-    """Opens the file when it is needed. `lock` is held for as long as it is in use."""
+class Connection(Protocol):
+    """Connects when it is needed."""
+
+    shared: bool
+
+    @property
+    def lock(self) -> AbstractContextManager[object]:
+        """Held for as long as the connection is in use."""
+
+    def using(self, verb: str) -> AbstractContextManager[Database]:
+        """Have the database to oneself. `verb` says in an error what could not be done."""
+
+    def creating(self) -> AbstractContextManager[Database]:
+        """Like `using`, where there may be no journal yet."""
+
+    def open(self) -> None:
+        """Raise now if the journal is missing or has another format."""
+
+    def close(self) -> None:
+        """Disconnect until the next use."""
+
+    def hold(self, name: str, *, wait: bool) -> AbstractContextManager[None]:
+        """Exclude all others who use the journal. Without `wait`, raises BlockingIOError if it is taken."""
+
+
+def connection_to(state_dir: Path) -> Connection:
+    """Return a connection to the database that the environment names, or else to the directory's file."""
+    with explained(state_dir, "open"):
+        if (url := database_url(state_dir)) is None:
+            return FileConnection(state_dir)
+        from camel_deep.audit.postgres import SharedConnection
+
+        return SharedConnection(state_dir, url)
+
+
+class FileConnection:
+    """A `Connection` to SQLite, whose locks are files beside it."""
+
+    shared = False
 
     def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir
@@ -25,20 +69,25 @@ class Connection:
 
     @contextmanager
     def using(self, verb: str) -> Iterator[Database]:
-        """Have the database to oneself. `verb` says in an error what could not be done."""
         with self.lock, explained(self._state_dir, verb):
             # SQLite would go on writing to a file that was deleted or replaced, where nobody can read it.
             if self._open is not None and not _is_at(self._open[1], self._path):
                 self.close()
             yield self._connect() if self._open is None else self._open[0]
 
+    def creating(self) -> AbstractContextManager[Database]:
+        if not (path := Path(self._path)).exists():
+            write_file(path, b"")
+        return closing(SqliteDatabase(path))
+
+    def hold(self, name: str, *, wait: bool) -> AbstractContextManager[None]:
+        return locked(self._state_dir / "locks" / name, wait=wait, keep=name == LEDGER_LOCK)
+
     def open(self) -> None:
-        """Raise now if the journal is missing or has another format."""
         with self.using("open"):
             pass
 
     def close(self) -> None:
-        """Release the file until the next use."""
         with self.lock:
             if self._open is not None:
                 self._open[2]()
@@ -49,7 +98,7 @@ class Connection:
         status = path.stat()
         with ExitStack() as stack:
             writable = os.access(path, os.W_OK) and os.access(self._state_dir, os.W_OK)
-            database = Database(path) if writable else open_read_only(self._state_dir, stack)
+            database = SqliteDatabase(path) if writable else open_read_only(self._state_dir, stack)
             stack.callback(database.close)
             database.check_format()
             self._open = database, status, weakref.finalize(self, stack.pop_all().close)
@@ -65,8 +114,8 @@ def _is_at(status: os.stat_result, path: str) -> bool:
 
 # In a child, an inherited connection makes SQLite believe that it holds the parent's locks.
 _REGISTRY = threading.RLock()
-_LIVE: weakref.WeakSet[Connection] = weakref.WeakSet()
-_FORKING: list[Connection] = []
+_LIVE: weakref.WeakSet[FileConnection] = weakref.WeakSet()
+_FORKING: list[FileConnection] = []
 
 
 def _before_fork() -> None:

@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from camel_deep.audit.chain import START, Head, Row
+from camel_deep.audit.chain import Row
 from camel_deep.audit.errors import JournalError, NoJournal, Tampered
+from camel_deep.audit.tables import Database
+from camel_deep.state.engine import JOURNAL_FILE, DatabaseError, database_url
 
 VERSION = 1
-FILE_NAME = "journal.sqlite3"
+FILE_NAME = JOURNAL_FILE
 WAIT_SECONDS = 60
 NO_KEY = bytes(60)
 """What stands for the wrapped key of an erased run."""
@@ -34,8 +36,8 @@ LEDGER_TABLE = (
 """Made when it is first needed."""
 
 
-class Database:
-    """One connection. It judges nothing that it reads, and is for one thread at a time."""
+class SqliteDatabase(Database):
+    """The journal in a file of the state directory."""
 
     def __init__(self, path: Path, options: str = "mode=rw") -> None:
         self._durable: bool | None = None
@@ -67,21 +69,15 @@ class Database:
         return int(self.execute("PRAGMA user_version").fetchone()[0])
 
     def is_empty(self) -> bool:
-        """Say whether nothing was ever committed."""
         return self.version() == 0 and not self.execute("SELECT 1 FROM sqlite_master").fetchall()
 
     def create_tables(self) -> None:
-        """Lay out a new journal, inside `writing`."""
         for statement in (*_SCHEMA, f"PRAGMA user_version = {VERSION}"):
             self.execute(statement)
 
     def check_format(self) -> None:
-        """Raise unless the tables are exactly ours: a trigger or a view could hide a write."""
         if (version := self.version()) > VERSION:
-            raise JournalError(
-                f"the journal has format {version}, and this release reads format {VERSION}\n"
-                "help: upgrade camel-deep, or use another state directory"
-            )
+            raise newer_format(version)
         if self.is_empty():
             raise Tampered("it is empty")
         # ANALYZE adds tables of statistics, which are harmless.
@@ -90,14 +86,12 @@ class Database:
             raise Tampered("its tables are not those of a journal")
 
     def recheck_format(self) -> None:
-        """Like `check_format`, but quick while no other connection has written."""
         if (now := self.execute("PRAGMA data_version").fetchone()[0]) != self._checked_at:
             self.check_format()
             self._checked_at = now
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """See one moment of the journal, whatever others write meanwhile."""
         try:
             self.execute("BEGIN")
             yield
@@ -120,53 +114,12 @@ class Database:
         finally:
             self._end()
 
-    def head(self) -> Head:
-        """Return the stored head, unchecked."""
-        rows = self.execute("SELECT * FROM head LIMIT 2").fetchall()
-        if len(rows) != 1:
-            raise Tampered("it has more than one signed head" if rows else "its signed head is missing")
-        return Head(*rows[0])
-
-    def rows(self, where: str = "1", *values: object) -> Iterator[Row]:
-        """Yield the entries that a condition selects, in order and unchecked, inside a transaction."""
+    def rows(self, where: str = "true", *values: object) -> Iterator[Row]:
         self._cursors.append(self.execute(f"SELECT * FROM entries WHERE {where} ORDER BY seq", values))
         return map(Row._make, self._cursors[-1])
 
-    def hash_before(self, seq: int) -> bytes:
-        """Return the stored hash of the entry before `seq`, unchecked."""
-        if seq == 1:
-            return START
-        row = self.execute("SELECT hash FROM entries WHERE seq = ?", [seq - 1]).fetchone()
-        if row is None or not isinstance(row[0], bytes):
-            raise Tampered(f"entry {seq - 1} is missing or has no hash", seq - 1)
-        return row[0]
-
-    def first_of(self, run: str) -> int | None:
-        """Return the number of a run's first entry, unchecked."""
-        first: int | None = self.execute("SELECT min(seq) FROM entries WHERE run = ?", [run]).fetchone()[0]
-        return first
-
-    def wrapped_key(self, begun: int) -> bytes:
-        """Return the wrapped key of the run that began at this entry, or NO_KEY."""
-        row = self.execute("SELECT wrapped FROM run_keys WHERE begun = ?", [begun]).fetchone()
-        if row is None or not isinstance(row[0], bytes):
-            raise Tampered(f"the key of the run that began at entry {begun} is missing", begun)
-        return row[0]
-
     def has_ledger(self) -> bool:
-        """Say whether the ledger's table has been made."""
         return bool(self.execute("SELECT 1 FROM sqlite_master WHERE name = 'ledger'").fetchall())
-
-    def add(self, row: Row, head: Head) -> None:
-        """Store an entry and the head that seals it, inside `writing`."""
-        try:
-            self.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-        except sqlite3.IntegrityError:
-            raise Tampered(f"entry {row.seq} lies beyond the signed head", row.seq) from None
-        if row.seq == 1:
-            self.execute("INSERT INTO head VALUES (?, ?, ?, ?, ?)", head)
-        else:
-            self.execute("UPDATE head SET seq = ?, hash = ?, key = ?, signature = ?", head[1:])
 
     def destroy_key(self, begun: int) -> None:
         """Replace a run's key with NO_KEY, inside `writing`. The log holds it until `empty_log`."""
@@ -180,6 +133,10 @@ class Database:
         """Move the write-ahead log into the file and cut it to nothing. False if a reader is in the way."""
         return not self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
+    def check_indexes(self) -> None:
+        if self.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+            raise Tampered("SQLite finds the file inconsistent")
+
     def _end(self) -> None:
         # A half-read cursor, which a traceback may keep alive, would keep the transaction open.
         while self._cursors:
@@ -187,32 +144,45 @@ class Database:
         self._db.rollback()
 
 
+def newer_format(version: int) -> JournalError:
+    """Say that a later release wrote the journal."""
+    return JournalError(
+        f"the journal has format {version}, and this release reads format {VERSION}\n"
+        "help: upgrade camel-deep, or use another state directory"
+    )
+
+
 @contextmanager
 def snapshot(state_dir: Path) -> Iterator[Database]:
     """Read one moment of a journal without changing it, even where nothing can be written."""
     with explained(state_dir, "read"), ExitStack() as stack:
+        if (url := database_url(state_dir)) is not None:
+            from camel_deep.audit import postgres
+
+            yield stack.enter_context(postgres.snapshot(state_dir, url))
+            return
         database = stack.enter_context(closing(open_read_only(state_dir, stack)))
         with database.reading():
             database.check_format()
             yield database
 
 
-def open_read_only(state_dir: Path, cleanup: ExitStack) -> Database:
+def open_read_only(state_dir: Path, cleanup: ExitStack) -> SqliteDatabase:
     """Open a journal for reading. `cleanup` removes the private copy that this may need."""
     path = existing(state_dir)
     try:
-        return Database(path, "mode=ro")
+        return SqliteDatabase(path, "mode=ro")
     except sqlite3.OperationalError as error:
         if _code(error) not in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR):
             raise
     # SQLite wants to make its index beside the file. No writer is at work, or there would be one.
     log = path.with_name(f"{FILE_NAME}-wal")
     if not log.exists():
-        return Database(path, "immutable=1")
+        return SqliteDatabase(path, "immutable=1")
     folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
     for source in (path, log):
         shutil.copyfile(source, folder / source.name)
-    return Database(folder / FILE_NAME, "mode=ro")
+    return SqliteDatabase(folder / FILE_NAME, "mode=ro")
 
 
 def existing(state_dir: Path) -> Path:
@@ -226,9 +196,11 @@ def existing(state_dir: Path) -> Path:
 
 @contextmanager
 def explained(state_dir: Path, verb: str) -> Iterator[None]:
-    """Turn a failure of SQLite or of the system into a JournalError."""
+    """Turn a failure of the database or of the system into a JournalError."""
     try:
         yield
+    except DatabaseError as error:
+        raise JournalError(f"cannot {verb} the journal of {state_dir}: {error}") from None
     except (sqlite3.Error, OSError, OverflowError, UnicodeDecodeError) as error:
         code = _code(error)
         # SQLite's complaint about a damaged table may quote bytes that are not text.

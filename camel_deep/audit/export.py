@@ -21,7 +21,7 @@ def export(state_dir: Path, run: str | None = None, *, values: bool = True) -> I
         verified = verify_snapshot(database, state_dir)
         run_keys: dict[str, bytes] = {}
         if values:
-            keys = Keys(state_dir, None)
+            keys = Keys(state_dir, None, shared=database.shared)
             for row in database.rows("kind = ?", chain.BEGUN):
                 if run in (None, row.run) and row.run not in verified.erased:
                     wrapped = database.wrapped_key(row.seq)

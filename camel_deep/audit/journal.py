@@ -18,16 +18,17 @@ from typing import Any, NamedTuple
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from camel_deep.audit import chain, keys
+from camel_deep.audit import chain, keys, workers
 from camel_deep.audit.chain import BEGUN, CREATED, ERASED, LEDGER, NO_RUN, OWN, ROTATED, Head, Row
-from camel_deep.audit.connection import Connection
+from camel_deep.audit.connection import connection_to
 from camel_deep.audit.contents import private_bytes, private_of, public_text
-from camel_deep.audit.database import FILE_NAME, NO_KEY, Database, explained
+from camel_deep.audit.database import FILE_NAME, NO_KEY, explained
 from camel_deep.audit.errors import Busy, Conflict, JournalError, NoJournal, Tampered, UnknownRun
 from camel_deep.audit.keys import KeyPath, Keys
 from camel_deep.audit.ledger import Change, Ledger
 from camel_deep.audit.locks import locked
 from camel_deep.audit.sealed import Sealed
+from camel_deep.audit.tables import Database
 from camel_deep.state import SIGNING_KEY_VARIABLE
 
 __all__ = ["Busy", "Conflict", "Journal", "JournalError", "NoJournal", "RunSummary", "Stored", "UnknownRun"]
@@ -62,7 +63,8 @@ class Journal:
     """The journal of one state directory. Threads may share one, and processes may each open their own.
 
     `signing_key` is an Ed25519 key or the path of one. Without it or CAMEL_DEEP_SIGNING_KEY, the key
-    is kept in the state directory. Every failure is a JournalError.
+    is kept in the state directory. With CAMEL_DEEP_DATABASE_URL the tables are in PostgreSQL.
+    Every failure is a JournalError.
     """
 
     def __init__(self, state_dir: KeyPath, signing_key: KeyPath | Ed25519PrivateKey | None = None) -> None:
@@ -72,6 +74,8 @@ class Journal:
             if not self._keys.first_public_path.exists():
                 with locked(self.state_dir / "locks" / "keys", wait=True):
                     self._create()
+            elif self._connection.shared:
+                workers.require_journal(self.state_dir, self._connection)
             elif not (self.state_dir / FILE_NAME).exists():
                 raise Tampered(f"{self.state_dir} once had a {FILE_NAME}, and it is gone")
         self._connection.open()
@@ -86,8 +90,13 @@ class Journal:
         journal._connection.open()
         return journal
 
+    @property
+    def shared(self) -> bool:
+        """Whether it is in PostgreSQL."""
+        return self._connection.shared
+
     def close(self) -> None:
-        """Release the file. Using the journal again reopens it."""
+        """Release the file or the connection. Using the journal again reopens it."""
         self._connection.close()
 
     def __enter__(self) -> Journal:
@@ -100,6 +109,7 @@ class Journal:
         """Start a run and make its key. The run's first durable entry makes this durable too."""
         _check_name(run)
         with self._writing(durable=False) as (database, head):
+            self._check_keys(database)
             if database.first_of(run) is not None:
                 raise Conflict(f"run {run} has already begun\nhelp: give each run an id of its own")
             wrapped = self._keys.new_run_key(head.journal, run)
@@ -127,6 +137,7 @@ class Journal:
             raise JournalError(f"the kind {kind!r} is the journal's own\nhelp: use another name")
         plain = None if private is None else private_bytes(private)
         with self._writing(durable=durable) as (database, head):
+            database.require_holds(f"run-{run}")
             first = self._first(database, run)
             if (wrapped := database.wrapped_key(first)) == NO_KEY:
                 raise JournalError(f"run {run} was erased, so it cannot go on\nhelp: start a new run")
@@ -140,9 +151,10 @@ class Journal:
                 head = database.head()
             return self._add(database, head, run, kind, public, secret)
 
-    def amend(self, changes: Sequence[Change]) -> None:
-        """Durably change rows of the ledger, outside any run."""
-        with self._writing(durable=True) as (database, head):
+    def amend(self, changes: Sequence[Change], *, durable: bool = True) -> None:
+        """Change rows of the ledger, outside any run."""
+        with self._writing(durable=durable) as (database, head):
+            self._check_keys(database)
             self._add(database, head, NO_RUN, LEDGER, {"rows": self.ledger.write(database, changes)})
 
     def entries(self, run: str) -> list[Stored]:
@@ -166,12 +178,24 @@ class Journal:
             if not row.kind.startswith(OWN)
         ]
 
+    def entry(self, run: str, seq: int) -> Stored:
+        """Return one entry of a run, without reading the others. Raises Tampered as `entries` does."""
+        with self._connection.using("read") as database, database.reading():
+            head, first = self._trusted_head(database), self._first(database, run)
+            begun, row, last = self._sealed.picked(database, head, run, first, seq)
+            if begun.kind != BEGUN:
+                raise Tampered(f"the start of run {run} is missing")
+            key = None if last.kind == ERASED else self._run_key(database, head, begun)
+            private = None if key is None else private_of(row, database.hash_before(seq), key)
+        time = datetime.fromisoformat(row.time)
+        return Stored(seq, run, time, row.kind, json.loads(row.public), private, key is None)
+
     def runs(self) -> list[RunSummary]:
         """List the runs, oldest first."""
         query = """
             SELECT run_id, first.time, last.time, total - 1, last.kind = ?
             FROM (SELECT run AS run_id, min(seq) AS low, max(seq) AS high, count(*) AS total
-                  FROM entries WHERE run != '' GROUP BY run)
+                  FROM entries WHERE run != '' GROUP BY run) AS runs
             JOIN entries AS first ON first.seq = low JOIN entries AS last ON last.seq = high ORDER BY low"""
         with self._connection.using("read") as database:
             rows = database.execute(query, [ERASED]).fetchall()
@@ -214,7 +238,7 @@ class Journal:
         with ExitStack() as stack:
             with explained(self.state_dir, "write"):
                 try:
-                    stack.enter_context(locked(self.state_dir / "locks" / f"run-{run}", wait=False))
+                    stack.enter_context(self._connection.hold(f"run-{run}", wait=False))
                 except BlockingIOError:
                     raise Busy(
                         f"run {run} is in progress elsewhere\nhelp: wait for it to pause or end"
@@ -269,8 +293,8 @@ class Journal:
 
     def _prepare(self, state_dir: KeyPath, signing_key: KeyPath | Ed25519PrivateKey | None) -> None:
         self.state_dir = Path(state_dir).expanduser().absolute()
-        self._keys = Keys(self.state_dir, signing_key)
-        self._connection = Connection(self.state_dir)
+        self._connection = connection_to(self.state_dir)
+        self._keys = Keys(self.state_dir, signing_key, shared=self._connection.shared)
         self.ledger = Ledger(self.state_dir, self._connection, self._keys)
         self._sealed = Sealed()
         self._seen: Head | None = None
@@ -280,30 +304,38 @@ class Journal:
         """Make the journal, or finish what a killed process began. The public key is written last."""
         if self._keys.first_public_path.exists():
             return
-        path = self.state_dir / FILE_NAME
-        if not path.exists():
-            keys.write_file(path, b"")
-        database = Database(path)
-        try:
+        self._keys.check_engine()
+        with self._connection.creating() as database:
             if database.is_empty():
-                signer = self._keys.create()
-                before = Head(os.urandom(16).hex(), 0, chain.START, chain.public_of(signer), b"")
                 with database.writing(durable=True):
-                    database.create_tables()
-                    public = {"journal": before.journal, "key": before.key.hex()}
-                    self._add(database, before, NO_RUN, CREATED, public, signer=signer)
+                    if database.is_empty():  # Another machine may have got there first.
+                        self._add_first(database)
             database.check_format()
             head = database.head()
-            if head.seq == 1 and head.is_signed() and self._keys.held(head.key):
+            if database.shared:
+                workers.join(self.state_dir, database, self._keys)
+            elif head.seq == 1 and head.is_signed() and self._keys.held(head.key):
                 keys.write_file(self._keys.first_public_path, keys.public_pem(head.key), mode=0o644)
                 keys.sync_folder(self.state_dir.parent)
-        finally:
-            database.close()
+
+    def _add_first(self, database: Database) -> None:
+        signer = self._keys.create()
+        before = Head(os.urandom(16).hex(), 0, chain.START, chain.public_of(signer), b"")
+        database.create_tables()
+        public = {"journal": before.journal, "key": before.key.hex()}
+        if database.shared:
+            public |= workers.key_check(before.journal, self._keys)
+        self._add(database, before, NO_RUN, CREATED, public, signer=signer)
+
+    def _check_keys(self, database: Database) -> None:
+        if database.shared:
+            workers.check_keys(self.state_dir, database, self._keys)
 
     @contextmanager
     def _writing(self, *, durable: bool) -> Iterator[tuple[Database, Head]]:
         with self._connection.using("write") as database:
             with database.writing(durable=durable):
+                database.require_holds()
                 # Signing on top of an unchecked head would make a forgery genuine.
                 head, self._written = self._trusted_head(database), None
                 yield database, head
@@ -350,6 +382,8 @@ class Journal:
             raise Tampered(f"it was replaced or rolled back since entry {seen.seq} was sealed")
         if self._keys.supplied is not None:
             self._signer(head)  # Whoever supplies a key does not rely on the state directory's.
+        elif database.shared and not self._keys.first_public_path.exists():
+            self._signer(head)
         elif not self._keys.held(head.key) and head.key != self._key_by_succession(database):
             raise Tampered("its head is signed by an unknown key")
         self._seen = head

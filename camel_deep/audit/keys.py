@@ -6,6 +6,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag, UnsupportedAlgorithm
@@ -15,7 +16,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from camel_deep.audit.chain import frame, public_of
 from camel_deep.audit.errors import JournalError
-from camel_deep.state import SIGNING_KEY_VARIABLE, STORAGE_KEY_VARIABLE
+from camel_deep.state import DATABASE_VARIABLE, SIGNING_KEY_VARIABLE, STORAGE_KEY_VARIABLE
 
 FIRST_PUBLIC_KEY = "journal.pub"
 
@@ -24,12 +25,17 @@ KeyPath = str | os.PathLike[str]
 _MOST_BYTES = 1_000_000
 _NONCE_BYTES = 12
 _RING_HEADER = "camel-deep storage keys 1"
+_SHARED_RING_HEADER = "camel-deep shared storage keys 1"
+"""A worker that has the keys of a shared journal, and not its URL, must not start a journal of its own."""
 
 
 class Keys:
     """The keys of one state directory, each kept in it or supplied from elsewhere."""
 
-    def __init__(self, state_dir: Path, signing_key: KeyPath | Ed25519PrivateKey | None) -> None:
+    def __init__(
+        self, state_dir: Path, signing_key: KeyPath | Ed25519PrivateKey | None, *, shared: bool = False
+    ) -> None:
+        self._header = _SHARED_RING_HEADER if shared else _RING_HEADER
         self._folder = state_dir / "keys"
         self.first_public_path = state_dir / FIRST_PUBLIC_KEY
         if signing_key is None:
@@ -48,6 +54,28 @@ class Keys:
         if not self.ring_is_supplied and not self._ring_path.exists():
             self._write_ring([os.urandom(32)])
         return self.supplied or self.new_signer()
+
+    def check_engine(self) -> None:
+        """Raise if there are storage keys, and they are for a journal in the other kind of database."""
+        lines = []
+        with suppress(JournalError):
+            lines = self._ring_lines()
+        if lines[:1] == [_SHARED_RING_HEADER] != [self._header]:
+            raise JournalError(
+                f"{self._ring_path} has the keys of a journal in PostgreSQL, and {DATABASE_VARIABLE} "
+                "is not set\nhelp: set it to the URL that the other workers use"
+            )
+        if lines[:1] == [_RING_HEADER] != [self._header]:
+            raise JournalError(
+                f"{self._ring_path} has the keys of a journal in SQLite, and {DATABASE_VARIABLE} is set\n"
+                "help: make keys for the workers with: camel-deep audit keygen --shared FILE"
+            )
+
+    def opens(self, journal: str, run: str, wrapped: bytes) -> bool:
+        """Say whether there is a storage key here that unwraps this one."""
+        if not (self.ring_is_supplied or self._ring_path.exists()):
+            return False
+        return any(decrypt(key, wrapped, _key_place(journal, run)) for key in self._read_ring())
 
     def new_signer(self) -> Ed25519PrivateKey:
         """Make a signing key and store it durably."""
@@ -98,25 +126,28 @@ class Keys:
     def _signer_path(self, public: bytes) -> Path:
         return self._folder / f"signing-{fingerprint(public)}.pem"
 
-    def _read_ring(self) -> list[bytes]:
+    def _ring_lines(self) -> list[str]:
         lines = _read(self._ring_path, "storage key", secret=True).decode(errors="replace").splitlines()
-        lines = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
+        return [line.strip() for line in lines if line.strip() and not line.startswith("#")]
+
+    def _read_ring(self) -> list[bytes]:
+        lines = self._ring_lines()
         try:
-            ring = [bytes.fromhex(line) for line in lines[1:]] if lines[:1] == [_RING_HEADER] else []
+            ring = [bytes.fromhex(line) for line in lines[1:]] if lines[:1] == [self._header] else []
         except ValueError:
             ring = []
         if not ring or any(len(key) != 32 for key in ring):
+            self.check_engine()
             raise JournalError(
                 f"{self._ring_path} is not a storage key file that this release reads\n"
-                f'help: it needs the line "{_RING_HEADER}", then one line of 64 hexadecimal digits a key'
+                f'help: it needs the line "{self._header}", then one line of 64 hexadecimal digits a key'
             )
         self._ring = ring
         return ring
 
     def _write_ring(self, ring: list[bytes]) -> None:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        text = "\n".join([_RING_HEADER, *(key.hex() for key in ring), ""])
-        write_file(self._ring_path, text.encode(), replace=True)
+        write_file(self._ring_path, _ring_bytes(self._header, ring), replace=True)
 
 
 def encrypt(key: bytes, data: bytes, place: bytes) -> bytes:
@@ -187,6 +218,11 @@ def write_key_pair(private: Path, public: Path) -> None:
     write_file(public, public_pem(public_of(signer)), mode=0o644, replace=True)
 
 
+def write_shared_ring(path: Path) -> None:
+    """Make a storage key for workers that share a database. Raises FileExistsError rather than replace."""
+    write_file(path, _ring_bytes(_SHARED_RING_HEADER, [os.urandom(32)]))
+
+
 def write_file(
     path: Path, data: bytes | Iterable[bytes], *, mode: int = 0o600, replace: bool = False
 ) -> None:
@@ -229,6 +265,10 @@ def _read(path: KeyPath, what: str, *, secret: bool) -> bytes:
     if secret and stat.S_ISREG(mode) and mode & (stat.S_IRWXO | stat.S_IWGRP) and b"PUBLIC KEY" not in data:
         raise JournalError(f"the {what} {name} is open to other users\nhelp: run: chmod 600 {name}")
     return data
+
+
+def _ring_bytes(header: str, ring: list[bytes]) -> bytes:
+    return "\n".join([header, *(key.hex() for key in ring), ""]).encode()
 
 
 def _key_place(journal: str, run: str) -> bytes:

@@ -13,17 +13,15 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from camel_deep.audit.chain import frame
+from camel_deep.audit.connection import LEDGER_LOCK, Connection
 from camel_deep.audit.contents import private_bytes
-from camel_deep.audit.database import LEDGER_TABLE, Database, explained
+from camel_deep.audit.database import LEDGER_TABLE, explained
 from camel_deep.audit.errors import Tampered
 from camel_deep.audit.keys import Keys, decrypt, encrypt
-from camel_deep.audit.locks import locked
-
-if TYPE_CHECKING:
-    from camel_deep.audit.connection import Connection
+from camel_deep.audit.tables import Database
 
 Change = tuple[str, str, dict[str, Any]]
 """A row's kind, its name, and all that it now holds."""
@@ -31,6 +29,7 @@ Change = tuple[str, str, dict[str, Any]]
 _OWNER = "(ledger)"
 """Stands where a run's id does in a wrapped key. No run can have this name."""
 _KEY_ROW = ("key", b"")
+_PUT = "INSERT INTO ledger VALUES (?, ?, ?) ON CONFLICT (kind, name) DO UPDATE SET sealed = excluded.sealed"
 
 
 class Ledger:
@@ -44,7 +43,7 @@ class Ledger:
         """Keep every other thread and process from deciding on the ledger, and so from changing it."""
         with ExitStack() as stack:
             with explained(self._state_dir, "write"):
-                stack.enter_context(locked(self._state_dir / "locks" / "ledger", wait=True, keep=True))
+                stack.enter_context(self._connection.hold(LEDGER_LOCK, wait=True))
             yield
 
     def get(self, kind: str, name: str) -> dict[str, Any] | None:
@@ -66,9 +65,11 @@ class Ledger:
 
     def write(self, database: Database, changes: Iterable[Change]) -> dict[str, str]:
         """Change rows inside the journal's transaction, and return the digests for it to seal."""
+        database.require_holds(LEDGER_LOCK)
         rows = []
         if (key := self._key(database)) is None:
-            database.execute(LEDGER_TABLE)
+            if not database.shared:
+                database.execute(LEDGER_TABLE)
             journal = database.head().journal
             wrapped = self._keys.new_run_key(journal, _OWNER)
             key = self._keys.unwrap(journal, _OWNER, wrapped)
@@ -77,7 +78,7 @@ class Ledger:
             mac = _mac(key, kind, name)
             rows.append((kind, mac, encrypt(_cipher_key(key), private_bytes(contents), _place(kind, mac))))
         for row in rows:
-            database.execute("INSERT OR REPLACE INTO ledger VALUES (?, ?, ?)", row)
+            database.execute(_PUT, row)
         return _digests(rows)
 
     def _key(self, database: Database) -> bytes | None:

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 
 from camel_deep.audit.chain import Head, Row, walk
-from camel_deep.audit.database import Database
 from camel_deep.audit.errors import Tampered
+from camel_deep.audit.tables import Database
 
 _MOST_REMEMBERED = 200_000
 
@@ -41,6 +41,16 @@ class Sealed:
                 raise Tampered(f"entry {row.seq} was edited, moved or inserted", row.seq)
         if missing := hashes.keys() - {row.seq for row, _ in found}:
             raise Tampered(f"entry {min(missing)} is missing", min(missing))
+        return found
+
+    def picked(self, database: Database, head: Head, run: str, first: int, seq: int) -> list[Row]:
+        """Return the first entry of `run`, its entry `seq` and its last. Raises Tampered."""
+        hashes, found = self._hashes(database, head, run, first), []
+        for number in (first, seq, next(reversed(hashes), first)):
+            row = next(database.rows("seq = ?", number), None)
+            if row is None or hashes.get(number) != row.hash or not row.follows(database.hash_before(number)):
+                raise Tampered(f"entry {number} is missing, or was edited or moved", number)
+            found.append(row)
         return found
 
     def _hashes(self, database: Database, head: Head, run: str, first: int) -> dict[int, bytes]:

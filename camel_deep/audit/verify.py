@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from camel_deep.audit import chain
 from camel_deep.audit.chain import BEGUN, CREATED, ERASED, LEDGER, ROTATED, Head, Row
-from camel_deep.audit.database import FILE_NAME, NO_KEY, Database, snapshot
+from camel_deep.audit.database import FILE_NAME, NO_KEY, snapshot
 from camel_deep.audit.errors import JournalError, Tampered
-from camel_deep.audit.keys import FIRST_PUBLIC_KEY, fingerprint, read_public_key
+from camel_deep.audit.keys import FIRST_PUBLIC_KEY, Keys, fingerprint, read_public_key
 from camel_deep.audit.ledger import digests
+from camel_deep.audit.tables import Database
 
 CHECKPOINT_FORMAT = "camel-deep checkpoint"
 CHECKPOINT_VERSION = 1
@@ -50,7 +51,7 @@ def verify_snapshot(
     if not head.is_signed():
         raise Tampered("the signature on its head is wrong")
     if public_key is None and not checkpoints:
-        public_key = read_public_key(state_dir / FIRST_PUBLIC_KEY)
+        public_key = _own_key(database, state_dir)
     for checkpoint in checkpoints:
         if not checkpoint.is_signed():
             raise Tampered("the signature on a checkpoint is wrong")
@@ -90,9 +91,16 @@ def verify_snapshot(
     if digests(database) != history.ledger:
         raise Tampered("its ledger of budgets, once_per and queued calls is not the one that was sealed")
     # An index that disagrees with its table would show other readers another history.
-    if database.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
-        raise Tampered("SQLite finds the file inconsistent")
+    database.check_indexes()
     return Verified(head, len(history.begun), frozenset(history.erased), tuple(history.keys), last.time)
+
+
+def _own_key(database: Database, state_dir: Path) -> bytes:
+    """A worker that has yet to write has only the key that it was given."""
+    path = state_dir / FIRST_PUBLIC_KEY
+    if database.shared and not path.exists() and (signer := Keys(state_dir, None).supplied) is not None:
+        return chain.public_of(signer)
+    return read_public_key(path)
 
 
 class _History:

@@ -52,7 +52,7 @@ def add_commands(commands: Commands) -> None:
     export.add_argument("run", nargs="?", metavar="RUN", help="only this run (default: all)")
     export.add_argument("--public-only", action="store_true", help="leave out values; needs no secret key")
 
-    erase = add_command(group, "erase", "destroy a run's key, so that its values are gone for good", _erase)
+    erase = add_command(group, "erase", "destroy the key of a run, or those of a thread, for good", _erase)
     add_run_argument(erase)
 
     public = add_command(group, "public-key", "print the journal's first public key", _public_key)
@@ -65,6 +65,9 @@ def add_commands(commands: Commands) -> None:
         group, "keygen", "make a signing key as FILE, and its public key as FILE.pub", _keygen
     )
     keygen.add_argument("file", metavar="FILE")
+    keygen.add_argument(
+        "--shared", action="store_true", help="also FILE.storage, for workers that share a database"
+    )
 
     for parser in (verify, checkpoint, export, erase, public, rotate):
         add_state_dir(parser)
@@ -164,12 +167,15 @@ def _export(options: argparse.Namespace, report: Report) -> Exit:
 
 def _erase(options: argparse.Namespace, report: Report) -> Exit:
     from camel_deep.audit.journal import Journal
+    from camel_deep.runtime.threads import store
 
     with as_usage_error(UnknownRun), Journal.open_existing(state_dir(options)) as journal:
+        if store.is_id(options.run):
+            return _erase_thread(journal, options, report)
         run = journal.find(options.run)
         if run != options.run and len(options.run) < _SHORTEST_ID_TO_ERASE:
             raise UsageError(f"an erase cannot be undone.\nhelp: give more of the run's id: {run}")
-        queued = _queued_by(journal, run)
+        queued, thread = _public(journal, run, "queued"), _public(journal, run, "thread")
         new = journal.erase(run, by=_account())
         for each in queued:
             if journal.erase(each, by=_account()):
@@ -177,16 +183,39 @@ def _erase(options: argparse.Namespace, report: Report) -> Exit:
     _print_json(options, report, status="erased", run=run, error=None)
     if new:
         kept = "Earlier backups and exports still hold it, and file labels keep the paths that it wrote."
+        if journal.shared:
+            kept += (
+                " PostgreSQL's old row versions, write-ahead log and replicas keep its wrapped key "
+                "until they are overwritten, and the storage key opens that."
+            )
         report.screen.say("Erased", f"run {run}. {kept}", "bold green")
     else:
         report.screen.say("Erased", f"run {run} already.", "bold green")
+    for each in thread:
+        report.screen.block(
+            "It was part of a thread, whose later turns and summaries may hold copies.\n"
+            f"help: to erase them all: camel-deep audit erase {each}"
+        )
     return Exit.DONE
 
 
-def _queued_by(journal: Journal, run: str) -> list[str]:
-    """A queued call is a run of its own, with a copy of its arguments."""
+def _erase_thread(journal: Journal, options: argparse.Namespace, report: Report) -> Exit:
+    from camel_deep.runtime.threads import store
+
     try:
-        ids = (entry.public.get("queued") for entry in journal.entries(run))
+        runs = store.erase(journal, store.find(journal, options.run), _account())
+    except store.ThreadError as error:
+        raise UsageError(str(error)) from None
+    _print_json(options, report, status="erased", run=options.run, error=None)
+    kept = "Earlier backups and exports still hold it, and file labels keep the paths that it wrote."
+    report.screen.say("Erased", f"thread {options.run} and its runs ({runs}). {kept}", "bold green")
+    return Exit.DONE
+
+
+def _public(journal: Journal, run: str, field: str) -> list[str]:
+    """Name the run's thread or its queued calls, which hold copies of its values."""
+    try:
+        ids = (entry.public.get(field) for entry in journal.entries(run))
         return list(dict.fromkeys(filter(None, ids)))
     except JournalError:  # A run can be erased without its storage key.
         return []
@@ -219,12 +248,16 @@ def _rotate(options: argparse.Namespace, report: Report) -> Exit:
 def _keygen(options: argparse.Namespace, report: Report) -> Exit:
     from pathlib import Path
 
-    from camel_deep.audit.keys import write_key_pair
+    from camel_deep.audit.keys import write_key_pair, write_shared_ring
 
+    public, storage = f"{options.file}.pub", f"{options.file}.storage"
     with _writing(options.file):
-        if os.path.lexists(public := f"{options.file}.pub"):
+        if os.path.lexists(public) or (options.shared and os.path.lexists(storage)):
             raise FileExistsError
         write_key_pair(Path(options.file), Path(public))
+        if options.shared:
+            write_shared_ring(Path(storage))
+            report.screen.say("Wrote", f"{storage}, which is secret.", "bold green")
     report.screen.say("Wrote", f"{options.file}, which is secret, and {public}, to hand out.", "bold green")
     return Exit.DONE
 

@@ -177,13 +177,18 @@ class _Shell:
             return _result(runner.run(job), job.limits)
         known = whole_label(run.request)
         handover = Handover(self._disk, self._mounts, self._restrictions(run.request, self._disk))
+
+        def check() -> None:
+            job.check_cancelled()
+            handover.check_turn()
+
         try:
             with handover.held(known, job.check_cancelled) as stored:
                 if not known.covers(stored):
                     raise SandboxError(
                         "a mounted file's label changed after the call was checked: call again"
                     )
-                outcome = runner.run(replace(job, binds=handover.binds))
+                outcome = runner.run(replace(job, binds=handover.binds, check_cancelled=check))
         except OSError as error:
             raise SandboxError(f"the mounts cannot be used: {error.strerror}") from None
         return _result(outcome, job.limits, handover.set_aside)

@@ -104,7 +104,7 @@ class Backend(ABC):
         """Return the virtual paths at which a path of the host shows, whether or not it exists."""
         return []
 
-    def between_commands(self, path: str, label: Label) -> AbstractContextManager[None]:
+    def between_commands(self, path: str, label: Label) -> AbstractContextManager[object]:
         """Keep away the commands that can see `path`, since they were judged without what is written."""
         return nullcontext()
 

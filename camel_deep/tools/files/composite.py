@@ -105,7 +105,7 @@ class CompositeBackend(Backend):
     def locate(self, host_path: Path) -> list[str]:
         return [path for prefix in self._mounts for path in self._visible(prefix, host_path)]
 
-    def between_commands(self, path: str, label: Label) -> AbstractContextManager[None]:
+    def between_commands(self, path: str, label: Label) -> AbstractContextManager[object]:
         backend, inner = self.route(path)
         return backend.between_commands(inner, label)
 

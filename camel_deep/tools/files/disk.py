@@ -11,7 +11,7 @@ from pathlib import Path
 
 from camel_deep.labels import CLEAN, Label, join
 from camel_deep.paths import canonical_path
-from camel_deep.state import STATE_DIR_VARIABLE, default_state_dir
+from camel_deep.state import DATABASE_VARIABLE, STATE_DIR_VARIABLE, default_state_dir
 from camel_deep.text import printable
 from camel_deep.tools.files import handles
 from camel_deep.tools.files.backend import (
@@ -29,7 +29,7 @@ from camel_deep.tools.files.backend import (
     virtual,
 )
 from camel_deep.tools.files.leases import LEASES, lease
-from camel_deep.tools.files.marker import Marker, read_marker, write_marker
+from camel_deep.tools.files.marker import IN_DATABASE, Marker, read_marker, write_marker
 from camel_deep.tools.files.store import LabelStore, Place, stamp_of
 
 
@@ -69,6 +69,13 @@ class DiskBackend(Backend):
         give_up = f"To give those labels up, so that files have only their path's label, delete {path}"
         if not marker.store:
             return f"its label marker is damaged, unreadable or from a later release. {give_up}"
+        if marker.state_dir == IN_DATABASE:
+            which = "another" if self._store.shared else "a"
+            return (
+                f"its labels are in {which} PostgreSQL database. Name it with {DATABASE_VARIABLE}. {give_up}"
+            )
+        if self._store.shared:
+            return f"its labels are in the state directory {marker.state_dir}, not in the database. {give_up}"
         if marker.state_dir == str(self.state_dir):
             return f"its labels were in {self.state_dir} and are gone. Restore that folder. {give_up}"
         return (
@@ -166,8 +173,8 @@ class DiskBackend(Backend):
             self._record(folder, chain, name, None, if_changed, CLEAN)
             self._record(folder, chain, name, stamp, join(before.content, label), CLEAN)
 
-    def between_commands(self, path: str, label: Label) -> AbstractContextManager[None]:
-        if CLEAN.covers(label) and not (self.state_dir / LEASES).exists():
+    def between_commands(self, path: str, label: Label) -> AbstractContextManager[object]:
+        if CLEAN.covers(label) and not (self._store.shared or (self.state_dir / LEASES).exists()):
             return nullcontext()
         return lease(self.state_dir, "file", [child(str(self.root), native(path)[1:])])
 
@@ -297,7 +304,8 @@ class DiskBackend(Backend):
         if CLEAN.covers(join(content, naming)) and CLEAN.covers(self._store.look_up(place, name, None).ever):
             return
         if read_marker(chain[0]) is None:
-            write_marker(chain[0], self._store.create(), self.state_dir)
+            kept_in = IN_DATABASE if self._store.shared else str(self.state_dir)
+            write_marker(chain[0], self._store.create(), kept_in)
             place = self._place(folder, chain)
         self._store.record(place, name, stamp, content, naming)
 

@@ -1,6 +1,7 @@
 """Keeps commands and writes on the same paths apart, across all runs that share a state directory.
 
-A lease is a file that its holder keeps locked, so it ends with the process.
+A lease is a file that its holder keeps locked, so it ends with the process. Where workers share a
+database it is a row there.
 """
 
 from __future__ import annotations
@@ -11,10 +12,12 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from camel_deep.paths import fold_path
+from camel_deep.state.engine import DatabaseError, database_url
 from camel_deep.tools.files.backend import below, failure
 
 LEASES = "leases"
@@ -29,48 +32,57 @@ Use = Literal["file", "reading", "changing"]
 @contextmanager
 def lease(
     state_dir: Path, use: Use, paths: list[str], check_cancelled: Callable[[], None] = lambda: None
-) -> Iterator[None]:
-    """Hold host paths, with all inside them, once no lease that clashes does."""
-    folded = [fold_path(path) for path in paths]
+) -> Iterator[Callable[[], None]]:
+    """Hold host paths, with all inside them, once no lease that clashes does.
+
+    Gives a check for a long holder to repeat, which raises OSError if it must stop.
+    """
+    claim = {"version": VERSION, "use": use, "paths": [fold_path(path) for path in paths]}
     deadline = time.monotonic() + _WAIT_SECONDS
     with ExitStack() as held:
-        while not _try(state_dir, use, folded, held):
+        while (check := _try(state_dir, claim, held)) is None:
             if time.monotonic() > deadline:
                 raise failure(errno.EBUSY, "Another run's command is still using these files")
             check_cancelled()
             time.sleep(_POLL_SECONDS)
-        yield
+        yield check
 
 
-def _try(state_dir: Path, use: Use, paths: list[str], held: ExitStack) -> bool:
+def _try(state_dir: Path, claim: dict[str, Any], held: ExitStack) -> Callable[[], None] | None:
     try:
+        if (url := database_url(state_dir)) is not None:
+            from camel_deep.tools.files.postgres import take_lease
+
+            return take_lease(url, claim, partial(_clash, claim), held)
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         (state_dir / LEASES).mkdir(mode=0o700, exist_ok=True)
-        return _take(state_dir / LEASES, use, paths, held)
+        return (lambda: None) if _take(state_dir / LEASES, claim, held) else None
+    except DatabaseError as error:
+        raise failure(errno.EIO, f"Cannot use {LEASES} ({error.cause}: {error.fix})") from None
     except OSError as error:
         raise failure(errno.EIO, f"Cannot use {LEASES} in the state directory ({error.strerror})") from None
 
 
-def _take(folder: Path, use: Use, paths: list[str], held: ExitStack) -> bool:
+def _take(folder: Path, claim: dict[str, Any], held: ExitStack) -> bool:
     import fcntl
 
     turn = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        if any(_clashes(file, use, paths) for file in folder.iterdir()):
+        if any(_clashes(file, claim) for file in folder.iterdir()):
             return False
         own = folder / os.urandom(12).hex()
         stream = held.enter_context(open(own, "x", encoding="utf-8"))  # noqa: SIM115
         held.callback(own.unlink, missing_ok=True)
         fcntl.flock(stream, fcntl.LOCK_EX)
-        json.dump({"version": VERSION, "use": use, "paths": paths}, stream)
+        json.dump(claim, stream)
         stream.flush()
         return True
     finally:
         os.close(turn)
 
 
-def _clashes(file: Path, use: Use, paths: list[str]) -> bool:
+def _clashes(file: Path, claim: dict[str, Any]) -> bool:
     import fcntl
 
     try:
@@ -84,8 +96,14 @@ def _clashes(file: Path, use: Use, paths: list[str]) -> bool:
                 return False
     except FileNotFoundError:
         return False
+    return _clash(claim, other)
+
+
+def _clash(claim: dict[str, Any], other: dict[str, Any]) -> bool:
     if other["version"] != VERSION:
         return True
-    if use == other["use"] != "changing":
+    if claim["use"] == other["use"] != "changing":
         return False
-    return any(below(ours, theirs) or below(theirs, ours) for ours in paths for theirs in other["paths"])
+    return any(
+        below(ours, theirs) or below(theirs, ours) for ours in claim["paths"] for theirs in other["paths"]
+    )

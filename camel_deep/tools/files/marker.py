@@ -6,13 +6,14 @@ import json
 import os
 import stat
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from camel_deep.tools.files import handles
 from camel_deep.tools.files.backend import MARKER
 
 VERSION = 1
+IN_DATABASE = "postgresql"
+"""Stands for the state directory where the labels are in a database."""
 _MOST_BYTES = 32_768
 
 
@@ -43,9 +44,9 @@ def read_marker(folder: int | str) -> Marker | None:
         return Marker()
 
 
-def write_marker(folder: int, store: str, state_dir: Path) -> None:
+def write_marker(folder: int, store: str, state_dir: str) -> None:
     """Mark a folder, unless another process has just done so."""
-    marker = Marker(store, os.urandom(16).hex(), str(state_dir))
+    marker = Marker(store, os.urandom(16).hex(), state_dir)
     data = json.dumps({"version": VERSION, **marker._asdict()}, indent=2) + "\n"
     with handles.draft(folder, data.encode()) as (temporary, _), suppress(FileExistsError):
         handles.publish(folder, temporary, MARKER, replace=False)

@@ -1,4 +1,4 @@
-"""The labels of files on disk, kept in SQLite. docs/files.md gives the format.
+"""The labels of files on disk, kept in SQLite or PostgreSQL. docs/files.md gives the format.
 
 A row holds two labels for a file's content. One is bound to the exact file that was written, by
 its stamp. The other joins all that the path has ever held, and applies to any other file found
@@ -12,30 +12,23 @@ import errno
 import json
 import os
 import sqlite3
-import threading
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from camel_deep.labels import CLEAN, Label, Origin, Readers, Trust, join, join_all
-from camel_deep.tools.files.backend import failure
+from camel_deep.state import DATABASE_VARIABLE
+from camel_deep.state.engine import LABELS_FILE, DatabaseError, database_url
+from camel_deep.tools.files.sqlite import SqliteTables
 
-VERSION = 1
-FILE_NAME = "file-labels.sqlite3"
-_WAIT_SECONDS = 30
-_SCHEMA = (
-    "CREATE TABLE store (id TEXT NOT NULL)",
-    """CREATE TABLE labels (
-        workspace TEXT NOT NULL, folder BLOB NOT NULL, name BLOB NOT NULL, host_folder BLOB NOT NULL,
-        stamp TEXT, content TEXT NOT NULL, ever TEXT NOT NULL, naming TEXT NOT NULL,
-        PRIMARY KEY (workspace, folder, name))""",
-    "CREATE INDEX by_host ON labels (host_folder, name)",
-    "CREATE INDEX by_stamp ON labels (stamp)",
-    f"PRAGMA user_version = {VERSION}",
-)
+if TYPE_CHECKING:
+    from camel_deep.tools.files.postgres import SharedTables
+
+_PUT = """INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (workspace, folder, name) DO UPDATE
+    SET (host_folder, stamp, content, ever, naming) =
+        (excluded.host_folder, excluded.stamp, excluded.content, excluded.ever, excluded.naming)"""
 
 
 class Place(NamedTuple):
@@ -63,24 +56,24 @@ class LabelStore:
     """One state directory's labels. Nothing is created until a label has to be stored."""
 
     def __init__(self, state_dir: Path) -> None:
-        self._path = state_dir / FILE_NAME
-        self._lock = threading.RLock()
-        self._open: tuple[int, sqlite3.Connection, str] | None = None
+        self._state_dir = state_dir
+        self.shared = DATABASE_VARIABLE in os.environ
+        """Whether the labels are in PostgreSQL."""
 
     def identity(self) -> str | None:
         """Return the id that markers know this store by, or None if it does not exist yet."""
         with self._using():
-            return self._connect(create=False)
+            return self._db.connect(create=False)
 
     def create(self) -> str:
         """Make the store if need be, and return its id."""
         with self._using():
-            return self._connect(create=True) or ""
+            return self._db.connect(create=True) or ""
 
     def look_up(self, place: Place, name: str, stamp: str | None) -> Stored:
         """Return the labels of the file with `stamp`, found as `name` in `place`."""
         with self._using():
-            if self._connect(create=False) is None:
+            if self._db.connect(create=False) is None:
                 return Stored()
             where, values = _select(place, name)
             # One statement, so that both kinds of row come from one moment.
@@ -98,7 +91,7 @@ class LabelStore:
         """Return the labels of the names in one folder."""
         found: dict[str, Label] = {}
         with self._using():
-            if self._connect(create=False) is not None:
+            if self._db.connect(create=False) is not None:
                 where, values = _select(place, None)
                 for raw, text in self._db.execute(f"SELECT name, naming FROM labels WHERE {where}", values):
                     name = os.fsdecode(raw)
@@ -116,7 +109,7 @@ class LabelStore:
             clauses.append(f"({first}({column} = ? OR ({column} >= ? AND {column} < ?)))")
             values += [*given, name, name + b"/", name + b"0"]
         with self._using():
-            if self._connect(create=False) is None:
+            if self._db.connect(create=False) is None:
                 return CLEAN
             rows = self._db.execute(f"SELECT ever, naming FROM labels WHERE {' OR '.join(clauses)}", values)
             return join_all(_decode(text) for row in rows for text in row)
@@ -124,13 +117,13 @@ class LabelStore:
     def beyond(self, label: Label) -> tuple[set[str], set[str]]:
         """Return the names and stamps in every row that holds something which `label` does not cover."""
         with self._using():
-            if self._connect(create=False) is None:
+            if self._db.connect(create=False) is None:
                 return set(), set()
             texts = self._db.execute("SELECT ever FROM labels UNION SELECT naming FROM labels")
             stricter = json.dumps([text for (text,) in texts if not label.covers(_decode(text))])
             if stricter == "[]":
                 return set(), set()
-            among = "IN (SELECT value FROM json_each(?))"
+            among = self._db.among
             query = f"SELECT name, stamp FROM labels WHERE ever {among} OR naming {among}"
             rows = self._db.execute(query, [stricter, stricter]).fetchall()
             return {os.fsdecode(name) for name, _ in rows}, {stamp for _, stamp in rows if stamp}
@@ -138,107 +131,52 @@ class LabelStore:
     def record(self, place: Place, name: str, stamp: str | None, content: Label, naming: Label) -> None:
         """Durably bind `content` to the file with `stamp`, in the innermost workspace of `place`."""
         workspace, folder = place.within[-1]
-        with self._using(), _transaction(self._db):
+        with self._using(), self._db.transaction():
             before = self.look_up(place, name, None)
             labels = content, join(before.ever, content), join(before.naming, naming)
             self._db.execute(
-                "INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                _PUT,
                 [workspace, *map(os.fsencode, (folder, name, place.host)), stamp, *map(_encode, labels)],
             )
 
     def forget(self, place: Place, name: str, stamp: str | None) -> None:
         """Drop every row that `look_up` would find."""
         with self._using():
-            if self._connect(create=False) is not None:
+            if self._db.connect(create=False) is not None:
                 where, values = _select(place, name)
-                self._db.execute(f"DELETE FROM labels WHERE {where} OR stamp = ?", [*values, stamp])
+                with self._db.transaction():
+                    self._db.execute(f"DELETE FROM labels WHERE {where} OR stamp = ?", [*values, stamp])
 
-    @property
-    def _db(self) -> sqlite3.Connection:
-        if self._open is None:
-            raise sqlite3.OperationalError("it does not exist")
-        return self._open[1]
+    @cached_property
+    def _db(self) -> SqliteTables | SharedTables:
+        if (url := database_url(self._state_dir)) is None:
+            return SqliteTables(self._state_dir)
+        from camel_deep.tools.files.postgres import SharedTables
+
+        return SharedTables(url)
 
     @contextmanager
     def _using(self) -> Iterator[None]:
-        with self._lock:
-            try:
-                yield
-            except (sqlite3.Error, OSError) as error:
-                if isinstance(error, _StoreError):
-                    raise
-                raise _StoreError(error.strerror if isinstance(error, OSError) else str(error)) from None
-
-    def _connect(self, *, create: bool) -> str | None:
-        if self._open is not None and self._open[0] == os.getpid():
-            return self._open[2]
-        if not self._path.exists():
-            if not create:
-                return None
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Closing a descriptor would drop this process's SQLite locks on the file, so it is
-            # made private under another name.
-            _create_private(self._path)
-        db = sqlite3.connect(self._path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
         try:
-            identity = _prepare(db, create=create)
-        except BaseException:
-            db.close()
-            raise
-        if identity is None:
-            db.close()
-            return None
-        weakref.finalize(self, db.close)
-        self._open = os.getpid(), db, identity
-        return identity
+            with self._db.using():
+                yield
+        except DatabaseError as error:
+            raise _StoreError(f"Cannot use the file labels ({error.cause}: {error.fix})") from None
+        except (sqlite3.Error, OSError, _Damaged) as error:
+            if isinstance(error, _StoreError):
+                raise
+            reason = error.strerror if isinstance(error, OSError) else str(error)
+            name = "the file labels" if self.shared else f"{LABELS_FILE} in the state directory"
+            raise _StoreError(f"Cannot use {name} ({reason})") from None
 
 
 class _StoreError(OSError):
-    def __init__(self, reason: str | None) -> None:
-        super().__init__(errno.EIO, f"Cannot use {FILE_NAME} in the state directory ({reason})")
+    def __init__(self, message: str) -> None:
+        super().__init__(errno.EIO, message)
 
 
-def _create_private(path: Path) -> None:
-    draft = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
-    try:
-        draft.touch(0o600, exist_ok=False)
-        os.link(draft, path)
-    except FileExistsError:
-        pass
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _prepare(db: sqlite3.Connection, *, create: bool) -> str | None:
-    db.execute("PRAGMA synchronous = EXTRA")
-    if _version(db) == 0:
-        if not create:
-            return None
-        with _transaction(db):
-            if _version(db) == 0:
-                for statement in _SCHEMA:
-                    db.execute(statement)
-                db.execute("INSERT INTO store VALUES (?)", [os.urandom(16).hex()])
-    if (version := _version(db)) != VERSION:
-        raise failure(errno.EIO, f"it has format {version} and this release reads {VERSION}: upgrade")
-    row = db.execute("SELECT id FROM store").fetchone()
-    if row is None:
-        raise sqlite3.DatabaseError("it has lost its id")
-    return str(row[0])
-
-
-def _version(db: sqlite3.Connection) -> int:
-    return int(db.execute("PRAGMA user_version").fetchone()[0])
-
-
-@contextmanager
-def _transaction(db: sqlite3.Connection) -> Iterator[None]:
-    try:
-        db.execute("BEGIN IMMEDIATE")
-        yield
-        db.commit()
-    finally:
-        db.rollback()
+class _Damaged(Exception):
+    pass
 
 
 def _select(place: Place, name: str | None) -> tuple[str, list[Any]]:
@@ -288,4 +226,4 @@ def _decode(text: str) -> Label:
         ]
         return Label.make(Trust[record["trust"].upper()], *facts(record), origins, record["more_origins"])
     except (ValueError, TypeError, KeyError, AttributeError):
-        raise sqlite3.DatabaseError("a label in it is damaged") from None
+        raise _Damaged("a label in it is damaged") from None

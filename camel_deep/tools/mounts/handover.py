@@ -38,6 +38,8 @@ class Handover:
         self.binds: tuple[Bind, ...] = ()
         self.set_aside: list[str] = []
         """The restricted paths that the command made."""
+        self.check_turn: Callable[[], None] = lambda: None
+        """Raises OSError once others may no longer be waiting for the command."""
         self._disk, self._mounts, self._restrictions = disk, mounts, restrictions
         self._root = str(disk.root)
         self._lends = self.user == STAND_IN
@@ -50,7 +52,7 @@ class Handover:
         held = [child(self._root, native(mount.path)[1:]) for mount in self._mounts]
         with ExitStack() as stack:
             paths = [self._root] if self._lends else held
-            stack.enter_context(
+            self.check_turn = stack.enter_context(
                 lease(self._disk.state_dir, "changing" if changes else "reading", paths, check_cancelled)
             )
             self._make_places(stack)

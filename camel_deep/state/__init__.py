@@ -6,6 +6,7 @@ from pathlib import Path
 STATE_DIR_VARIABLE = "CAMEL_DEEP_STATE_DIR"
 SIGNING_KEY_VARIABLE = "CAMEL_DEEP_SIGNING_KEY"
 STORAGE_KEY_VARIABLE = "CAMEL_DEEP_STORAGE_KEY"
+DATABASE_VARIABLE = "CAMEL_DEEP_DATABASE_URL"
 
 
 def default_state_dir() -> Path:
@@ -18,8 +19,11 @@ def default_state_dir() -> Path:
 
 
 def supplied_key_paths() -> list[Path]:
-    """Return the journal's secret key files that the environment names."""
-    chosen = (os.environ.get(name) for name in (SIGNING_KEY_VARIABLE, STORAGE_KEY_VARIABLE))
+    """Return the files of secrets that open the journal, wherever the environment puts them."""
+    chosen = [os.environ.get(name) for name in (SIGNING_KEY_VARIABLE, STORAGE_KEY_VARIABLE)]
+    if os.environ.get(DATABASE_VARIABLE):
+        passwords = os.path.expanduser(os.environ.get("PGPASSFILE") or "~/.pgpass")
+        chosen.append(passwords if os.path.exists(passwords) else None)
     return [Path(path).expanduser().absolute() for path in chosen if path]
 
 
