@@ -1,0 +1,188 @@
+"""A service's sessions and runs, as its journal has them. Everything here blocks.
+
+Each look-up starts from the caller's name, so another caller's session or run is simply not found.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from google.genai import types
+
+from camel_deep.adk import confirmation
+from camel_deep.audit import entries
+from camel_deep.audit.errors import Busy, JournalError, UnknownRun
+from camel_deep.audit.journal import Journal
+from camel_deep.policy import PolicyError
+from camel_deep.runtime.durable import shared_journal
+from camel_deep.runtime.replay import replay
+from camel_deep.runtime.result import ResumeError, RunResult
+from camel_deep.runtime.threads import store
+from camel_deep.serve.limits import Declined
+
+FORMAT = 1
+CONTEXT_KEY = "serve"
+CUT_OFF = "The run was cut off before it ended. Resume it to go on: no call is repeated."
+_SESSION_ID = re.compile(r"[!-~]{1,256}")
+_RUN_ID = re.compile(r"[0-9a-z]{16}")
+
+
+@dataclass(frozen=True)
+class Session:
+    """An ADK session or an A2A context."""
+
+    id: str
+    thread: str | None
+    """None once the session is deleted."""
+    created: float
+    format: int = FORMAT
+
+
+class Report(NamedTuple):
+    """A run as its own caller may see it."""
+
+    run: str
+    session: str
+    request: entries.Json
+    """What the protocol noted of the message that began it."""
+    result: RunResult | None = None
+    """None while it runs, or if it was cut off."""
+    card: types.FunctionCall | None = None
+    """ADK's request for confirmation, if the run waits for one that the caller can be shown."""
+    running: bool = False
+    withdrawn: bool = False
+    """Whether the caller stopped it."""
+
+
+def no_such_run() -> Declined:
+    return Declined(404, "You have no such run.")
+
+
+class Records:
+    def __init__(self, agent: str, state_dir: Path) -> None:
+        self._agent, self.state_dir = agent, state_dir
+
+    @property
+    def journal(self) -> Journal:
+        return shared_journal(self.state_dir, create=True)
+
+    def owner(self, caller: str) -> str:
+        return json.dumps({"service": self._agent, "user": caller})
+
+    def _kind(self, caller: str) -> str:
+        return f"serve.{hashlib.sha256(self.owner(caller).encode()).hexdigest()[:32]}"
+
+    def session(self, caller: str, id: str) -> Session | None:
+        if not _SESSION_ID.fullmatch(id):
+            raise Declined(400, "A session's id is at most 256 ASCII characters, with no spaces.")
+        row = self.journal.ledger.get(self._kind(caller), id)
+        return None if row is None or row["thread"] is None else _session_from(row)
+
+    def sessions(self, caller: str) -> list[Session]:
+        """Return the caller's sessions, the latest first."""
+        found = map(_session_from, self.journal.ledger.every(self._kind(caller)))
+        return sorted((each for each in found if each.thread), key=lambda each: -each.created)
+
+    def open_session(self, caller: str, id: str) -> tuple[Session, bool]:
+        """Return the session, and whether it is new."""
+        with self.journal.ledger.hold():
+            if found := self.session(caller, id):
+                return found, False
+            session = Session(id, store.new_id(), time.time())
+            self.journal.amend([(self._kind(caller), id, asdict(session))], durable=False)
+        return session, True
+
+    def delete_session(self, caller: str, session: Session) -> None:
+        """Its runs stay in the journal, since a caller may not erase the record of what it did."""
+        self.journal.amend([(self._kind(caller), session.id, asdict(Session(session.id, None, 0)))])
+
+    def runs(self, session: Session) -> list[tuple[float, str]]:
+        """Return when each run of a session last began a step, and its id, the oldest first."""
+        assert session.thread is not None
+        return [(row["time"], row["run"]) for row in store.members(self.journal, session.thread)]
+
+    def any_history(self, run: str) -> entries.RunHistory | None:
+        """Return a run of this service, whoever's it is, unless it is erased or its session is deleted."""
+        journal = self.journal
+        try:
+            if not _RUN_ID.fullmatch(run) or journal.find(run) != run:
+                return None
+        except UnknownRun:
+            return None
+        history = entries.load_run(journal, run)
+        start = history.start
+        if history.erased or start.principal is None:
+            return None
+        # A queued call has no owner, so that the command line can approve it too.
+        if start.owner != (None if start.deferred else self.owner(start.principal)):
+            return None
+        noted = start.context.get(CONTEXT_KEY)
+        session = self.session(start.principal, noted["session"]) if noted else None
+        return history if noted and session and session.thread == noted["thread"] else None
+
+    def history(self, caller: str, run: str) -> entries.RunHistory:
+        history = self.any_history(run)
+        if history is None or history.start.principal != caller:
+            raise no_such_run()
+        return history
+
+    def waiting(self) -> list[entries.RunHistory]:
+        """Return the runs of this service that have an open question, the oldest first."""
+        journal, found = self.journal, []
+        for summary in journal.runs():
+            if journal.last_kind(summary.run) != entries.End.kind:
+                with suppress(JournalError):  # One that is only beginning has no first entry yet.
+                    if (history := self.any_history(summary.run)) and history.question:
+                        found.append(history)
+        return found
+
+    def report(self, history: entries.RunHistory, *, labelled: bool) -> Report:
+        """Say how a run stands. A question, or with `labelled` an answer's label, takes a replay."""
+        noted, end, result = history.start.context[CONTEXT_KEY], history.end, None
+        report = Report(
+            history.run, noted["session"], noted["request"], withdrawn=self.was_withdrawn(history)
+        )
+        if end is None and history.question is None:
+            return report._replace(running=self._is_held(history.run))
+        if labelled or end is None:
+            with suppress(ResumeError, PolicyError):
+                result = replay(history).result
+        if end is not None and (result is None or (result.status, result.answer) != (end.status, end.output)):
+            result = RunResult(history.run, end.status, end.output, error=end.error)
+        return self.with_result(report, result)
+
+    def with_result(self, report: Report, result: RunResult | None) -> Report:
+        pending = result and result.pending
+        if not pending or not confirmation.can_be_confirmed(pending):
+            return report._replace(result=result)
+        card = confirmation.confirmation(pending, f"camel-{report.run}", self.state_dir)
+        return report._replace(result=result, card=card)
+
+    def was_withdrawn(self, history: entries.RunHistory) -> bool:
+        refused = ("reject", history.start.principal)
+        return history.end is not None and any(
+            (isinstance(entry, entries.Steer) and entry.action == "abort")
+            or (isinstance(entry, entries.Answer) and (entry.answer, entry.approver) == refused)
+            for entry in history.entries
+        )
+
+    def _is_held(self, run: str) -> bool:
+        """Another process that shares the journal may be at work on it."""
+        try:
+            with self.journal.hold(run):
+                return False
+        except Busy:
+            return True
+
+
+def _session_from(row: entries.Json) -> Session:
+    if row["format"] > FORMAT:
+        raise JournalError("a session was stored by a newer camel-deep. Upgrade to read it.")
+    return Session(**row)

@@ -1,0 +1,50 @@
+"""Runs the application under uvicorn until a signal, and lets its runs end before the port closes."""
+
+from __future__ import annotations
+
+import socket
+from types import FrameType
+
+import uvicorn
+from starlette.applications import Starlette
+
+from camel_deep.serve.app import CLOSING_SECONDS
+
+_SPARE_CONNECTIONS = 512
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: Starlette, certificate: str | None = None, key: str | None = None) -> None:
+        self._service = app.state.service
+        config = uvicorn.Config(
+            app,
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            access_log=False,  # A client may put a token in a URL by mistake.
+            proxy_headers=False,
+            server_header=False,
+            limit_concurrency=2 * self._service.limits.runs + _SPARE_CONNECTIONS,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=CLOSING_SECONDS,
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
+        )
+        config.load()
+        super().__init__(config)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's, this does not raise the signal again, so an orderly stop exits with 0."""
+        self.should_exit = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._service.drain()
+        await super().shutdown(sockets)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Raises OSError."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.create_server((host, port), family=family, backlog=2048)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
