@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from camel_deep.runtime.resume import aresume_run, resume_run
     from camel_deep.runtime.steering import Steering
     from camel_deep.runtime.team.config import DynamicTaskConfig, SubAgentSpec
+    from camel_deep.runtime.team.worker import run_worker
     from camel_deep.runtime.threads.api import Thread, list_threads
     from camel_deep.runtime.threads.compaction import SummarizationConfig
     from camel_deep.runtime.threads.store import ThreadError
+    from camel_deep.temporal.config import TemporalTaskConfig, WorkerError
     from camel_deep.tools.browser.config import BrowserConfig
     from camel_deep.tools.files import CompositeBackend, DiskBackend, MemoryBackend
     from camel_deep.tools.files.moving_over import FilesystemBackend, StateBackend
@@ -46,9 +48,11 @@ __all__ = [
     "Steering",
     "SubAgentSpec",
     "SummarizationConfig",
+    "TemporalTaskConfig",
     "Thread",
     "ThreadError",
     "UnsafeTeam",
+    "WorkerError",
     "approve_queued",
     "aresume_run",
     "arun_plan",
@@ -59,6 +63,7 @@ __all__ = [
     "reject_queued",
     "resume_run",
     "run_plan",
+    "run_worker",
 ]
 
 # Each name loads on first use, so that `camel-deep --help` and `run_plan` pay only for what they need.
@@ -84,9 +89,11 @@ _HOMES = {
     "Steering": "runtime.steering",
     "SubAgentSpec": "runtime.team.config",
     "SummarizationConfig": "runtime.threads.compaction",
+    "TemporalTaskConfig": "temporal.config",
     "Thread": "runtime.threads.api",
     "ThreadError": "runtime.threads.store",
     "UnsafeTeam": "verify",
+    "WorkerError": "temporal.config",
     "approve_queued": "runtime.queue",
     "aresume_run": "runtime.resume",
     "arun_plan": "runtime.api",
@@ -97,6 +104,7 @@ _HOMES = {
     "reject_queued": "runtime.queue",
     "resume_run": "runtime.resume",
     "run_plan": "runtime.api",
+    "run_worker": "runtime.team.worker",
 }
 
 if not TYPE_CHECKING:  # Otherwise a type checker would accept any misspelt name.
