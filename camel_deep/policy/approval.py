@@ -81,16 +81,17 @@ def _refusal(
             return other, _NAME_YOURSELF
         if requester is None:
             return f"{other}, and it is not known who did", "run the task again, with a principal"
-        if _folded(approver) == _folded(requester):
+        if fold_name(approver) == fold_name(requester):
             return other, "ask someone else"
     return None
 
 
 def _is_listed(name: str, approvers: Names) -> bool:
     """As with paths, what grants needs the exact spelling, and what restricts takes any."""
-    return approvers.has(name) and not Names(tuple(map(_folded, approvers.exclude))).has(_folded(name))
+    return approvers.has(name) and not Names(tuple(map(fold_name, approvers.exclude))).has(fold_name(name))
 
 
-def _folded(name: str) -> str:
+def fold_name(name: str) -> str:
+    """Return a person's name without its case, Unicode form and invisible characters."""
     visible = "".join(char for char in name if unicodedata.category(char) != "Cf")
     return unicodedata.normalize("NFKC", visible).casefold().strip()

@@ -12,7 +12,7 @@ from camel_deep.policy.schema import Argument, Scalar
 
 # Narrower than the mail standards on purpose. Quotes, comments, % and ! routes and =?..?= words
 # can each make a mailer deliver to a domain other than the one after the @.
-_ADDRESS = re.compile(
+MAIL_ADDRESS = re.compile(
     r"[A-Za-z0-9_][A-Za-z0-9_.+'=-]{0,63}@((?:[A-Za-z0-9-]{1,63}\.){0,16}[A-Za-z0-9-]{1,63})"
 )
 
@@ -43,7 +43,7 @@ def outcomes(argument: Argument, value: object, readers: Readers) -> Iterator[tu
     if argument.starts_with is not None:
         yield "starts_with", None if text is None else text.startswith(argument.starts_with)
     if argument.domains is not None:
-        address = None if text is None else _ADDRESS.fullmatch(text)
+        address = None if text is None else MAIL_ADDRESS.fullmatch(text)
         yield "domains", None if address is None else argument.domains.has(address[1].lower())
     if argument.reader:
         yield "reader", None if text is None else readers is None or is_reader(text, readers)
@@ -55,7 +55,7 @@ def is_reader(name: str, readers: frozenset[str]) -> bool:
 
 
 def _fold_domain(name: str) -> str:
-    address = _ADDRESS.fullmatch(name)
+    address = MAIL_ADDRESS.fullmatch(name)
     return name if address is None else name[: address.start(1)] + address[1].lower()
 
 

@@ -25,6 +25,10 @@ _FORMS = {
     "releases": "releases:CLASS",
 }
 _AGENT_KEYS = ("tools", "delegates", "exposed", "mounts", "description", "prompt", "model")
+_HOSTS_CHOICE = {
+    "model": "pass --model or model=; to limit which models may be used, write [[model]]",
+    "prompt": "put it in the task, or pass instruction=",
+}
 
 
 @dataclass(frozen=True)
@@ -146,6 +150,9 @@ def _agent(table: Table, name: str, known: set[str]) -> Agent:
     if exposed and name == ROOT:
         help = "it must never read untrusted data; delegate that work to an agent with exposed = true"
         table.fail("exposed", "the root cannot be exposed", help)
+    for key, option in _HOSTS_CHOICE.items() if name == ROOT else ():
+        if key in table.data:
+            table.fail(key, f"the root's {key} is not the policy's to give", option)
     delegates = table.texts("delegates", may_be_empty=True) or ()
     for delegate in delegates:
         if delegate not in known:

@@ -26,9 +26,10 @@ def verify(
 ) -> Verdict:
     """Derive every capability of every agent, and say whether something forbidden follows.
 
-    `tools` gives the tools that each agent has loaded. An agent that it leaves out may have any
-    tool that its table selects. `team` replaces the policy's, for a host that adds agents. The
-    agents checked are the root, its transitive delegates, and every key of `tools`.
+    `tools` gives the tools that each agent has loaded, to which are added those that a rule
+    grants it by name. An agent that it leaves out may have any tool that its table selects. `team`
+    replaces the policy's, for a host that adds agents. The agents checked are the root, its
+    transitive delegates, and every key of `tools`.
     """
     return _verify(policy, _listed(tools), team or policy.document.team, seconds, everything=True)
 

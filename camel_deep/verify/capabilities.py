@@ -8,6 +8,7 @@ from typing import NamedTuple
 from camel_deep.labels import Trust, join_all
 from camel_deep.policy import Policy, ToolFacts
 from camel_deep.policy.match import whole_label
+from camel_deep.policy.patterns import is_glob
 from camel_deep.policy.release import release_of
 from camel_deep.policy.schema import Rule
 from camel_deep.policy.team import READS_UNTRUSTED, derived
@@ -37,26 +38,39 @@ Ways = dict[str, list[Way]]
 
 
 def encodings(policy: Policy, tools: Tools, agents: Iterable[str]) -> Iterator[Encoding]:
-    """Yield each tool of each agent that some rule grants. An agent outside `tools` may have any."""
+    """Yield each tool of each agent that some rule grants. An agent outside `tools` may have any.
+
+    One inside it also has each tool that a rule grants by name, so that a run refuses what the
+    command line does, whatever happens to be loaded.
+    """
     document, agents = policy.document, list(agents)
     shapes = {agent: list(map(loaded_shape, tools[agent])) for agent in agents if agent in tools}
     for facts in (facts for loaded in tools.values() for facts in loaded):
         policy.describe_tool(facts)  # Raises if a note names an argument that the tool lacks.
     possible: dict[str, list[Shape]] = {}
-    for shape in every_shape([document]) if len(shapes) < len(agents) else ():
+    for shape in every_shape([document]):
         possible.setdefault(shape.name, []).append(shape)
+    for loaded in shapes.values():
+        possible |= {shape.name: [shape] for shape in loaded if len(shapes) == len(agents)}
     index = Index(possible)
     by_tool = rules_by_tool(document, [*possible, *(s.name for loaded in shapes.values() for s in loaded)])
     for agent in agents:
         table = document.team.agent(agent)
         if agent in shapes:
-            own = [shape for shape in shapes[agent] if table.has_tool(shape.name)]
+            named = _granted_by_name(document.rules, agent) - {shape.name for shape in shapes[agent]}
+            own = [*shapes[agent], *(shape for name in sorted(named) for shape in possible[name])]
+            own = [shape for shape in own if table.has_tool(shape.name)]
         else:
             own = [shape for name in index.selected(table.tools) for shape in possible[name]]
         for shape in own:
             rules = selecting(by_tool[shape.name], agent)
             if any(rule.grants for rule in rules):
                 yield Encoding(Calls(shape, agent, [document], rules), document, rules)
+
+
+def _granted_by_name(rules: Sequence[Rule], agent: str) -> set[str]:
+    grants = (rule for rule in selecting(rules, agent) if rule.grants)
+    return {name for rule in grants if rule.tools for name in rule.tools.include if not is_glob(name)}
 
 
 def derive(

@@ -20,7 +20,7 @@ from camel_deep.verify.findings import Finding, undecided
 from camel_deep.verify.formula import Formula, all_of, any_of, both, either, no
 from camel_deep.verify.meters import Meters, Pair
 from camel_deep.verify.prover import Bag, Flag, Model, Prover
-from camel_deep.verify.shapes import KEPT_IN_FILES, Index, Shape, every_agent, rules_by_tool
+from camel_deep.verify.shapes import KEPT_IN_FILES, Index, Shape, acting_agents, rules_by_tool
 from camel_deep.verify.slots import judged
 from camel_deep.verify.solver import Missing
 from camel_deep.verify.witness import Witness, permitted
@@ -68,7 +68,7 @@ def _pairs(
     index = Index(names)
     by_tool = [rules_by_tool(document, names) for document in documents]
     seen = set()
-    for agent in every_agent(documents):
+    for agent in acting_agents(old, new):
         had, has = (set(index.selected(document.team.agent(agent).tools)) for document in documents)
         traits = [(d.team.agent(agent).exposed, mounts_of(d, agent)) for d in documents]
         for number, shape in enumerate(shapes):
@@ -115,7 +115,7 @@ class _Comparison:
 
     def findings(self) -> Iterator[Finding]:
         before, after = self._pair
-        runs = after.runs_under(self._rule)
+        runs = both(after.runs_under(self._rule), no(after.inherited()))
         for used_up in (False, True) if any(self._outlasted.values()) else (False,):
             for goal in self._goals(used_up):
                 if self._prover.may_hold(both(runs, goal)):
@@ -123,10 +123,11 @@ class _Comparison:
         agent = after.calls.agent
         if before.document.team.agent(agent).exposed and not self._prover.may_hold(both(runs, before.made)):
             yield from self._other_gain(runs, f"could not be used while {agent} was exposed")
-        freed = both(runs, before.inherited(), no(after.inherited()), no(after.held_back))
+        freed = both(runs, before.inherited())
         yield from self._other_gain(freed, "lets this call run; a rule on the file tools stopped it")
-        for host in self._newly_named():
-            goal = both(runs, any_of(h.some(values.named(Names((host,)), "host")) for h in after.hosts))
+        for host in self._local_hosts():
+            there = any_of(h.some(values.named(Names((host,)), "host")) for h in after.hosts)
+            goal = both(runs, there, no(self._was_named(host)))
             yield from self._other_gain(goal, f"names {host}, which no wildcard opens")
 
     def _goals(self, used_up: bool) -> Iterator[Formula]:
@@ -239,14 +240,21 @@ class _Comparison:
             message = f"rule {quoted(rule.name)} {words}"
             yield Finding("wider", "call", message, line=rule.line, rule=rule.name, call=call)
 
-    def _newly_named(self) -> list[str]:
+    def _local_hosts(self) -> list[str]:
         """The web tools go to this machine or its network only under a rule that spells the host out."""
         shape = self._pair.new.calls.shape
         if self._rule.hosts is None or not shape.is_built_in:
             return []
-        alike = (rule for rule in self._pair.old.grants if rule.kind in ("allow", self._rule.kind))
-        named = {host for rule in alike if rule.hosts for host in rule.hosts.include}
-        return [host for host in self._rule.hosts.include if host not in named and _is_local(host)]
+        return list(filter(_is_local, self._rule.hosts.include))
+
+    def _was_named(self, host: str) -> Formula:
+        """An old rule that spelt the host out let this call run, as freely and as often."""
+        before = self._pair.old
+        return any_of(
+            self._matched(rule, used_up=True)
+            for rule in before.grants
+            if rule.kind in ("allow", self._rule.kind) and rule.hosts and host in rule.hosts.include
+        )
 
 
 def _binding(side: Encoding) -> Formula:

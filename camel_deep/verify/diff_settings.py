@@ -8,18 +8,21 @@ from typing import Any
 
 from camel_deep.labels import Label, Trust
 from camel_deep.paths import canonical_host
-from camel_deep.policy import Policy
+from camel_deep.policy import Policy, ToolFacts
 from camel_deep.policy.errors import quoted
+from camel_deep.policy.kits import switched_on
 from camel_deep.policy.mounts import mounts_of, restriction
+from camel_deep.policy.patterns import Names
 from camel_deep.policy.sandbox import Mount, Sandbox
 from camel_deep.policy.schema import Document, ModelRule, ToolNote
+from camel_deep.policy.team import ROOT
 from camel_deep.verify import values
 from camel_deep.verify.encoding import selecting
 from camel_deep.verify.findings import Finding, undecided, wider
 from camel_deep.verify.formula import Formula, any_of, both, either, no
 from camel_deep.verify.prover import Bag, Flag, Model, Prover
 from camel_deep.verify.search import Found
-from camel_deep.verify.shapes import BUILT_IN, COMMAND_TOOLS, every_agent
+from camel_deep.verify.shapes import BUILT_IN, COMMAND_TOOLS, acting_agents
 from camel_deep.verify.solver import Missing
 
 _MODEL, _HOST = Bag("the model", "name", one=True), Bag("its host", "address", one=True)
@@ -34,7 +37,9 @@ def widened_settings(old: Policy, new: Policy, prover: Prover) -> Iterator[Findi
     yield from _answer(before, after, prover)
     yield from _models(old, new, prover)
     yield from _notes(before, after)
-    yield from _sandbox(before.sandbox, after.sandbox)
+    yield from _loaded(old, new)
+    yield from _open_team(old, new)
+    yield from _sandbox(before, after)
     yield from _mounts(before, after, prover)
     yield from _servers(before, after)
 
@@ -102,9 +107,29 @@ def _notes(old: Document, new: Document) -> Iterator[Finding]:
             )
 
 
-def _sandbox(old: Sandbox | None, new: Sandbox | None) -> Iterator[Finding]:
-    before, after = old or Sandbox(), new or Sandbox()
-    if new is not None and old is None:
+def _loaded(old: Policy, new: Policy) -> Iterator[Finding]:
+    """A rule for "*" allows these tools without loading them, so the calls show no difference."""
+    switched = Names(tuple(switched_on(new.document) - switched_on(old.document)))
+    agents = acting_agents(old.document, new.document)
+    names = [
+        name
+        for name, facts in BUILT_IN.items()
+        if switched.has(name) and any(old.could_allow(facts, a) and new.could_allow(facts, a) for a in agents)
+    ]
+    if names:
+        yield wider("tool", f"the policy now loads {', '.join(names)}, which no wildcard did")
+
+
+def _open_team(old: Policy, new: Policy) -> Iterator[Finding]:
+    task = new.describe_tool(ToolFacts("task", open_keywords=True))
+    if old.document.team.agents and not new.document.team.agents and new.could_allow(task, ROOT):
+        yield wider("agent", "no [agent] table is left, so main may delegate to any agent that the host adds")
+
+
+def _sandbox(old: Document, new: Document) -> Iterator[Finding]:
+    before, after = old.sandbox or Sandbox(), new.sandbox or Sandbox()
+    ran, runs = (switched_on(document).intersection(COMMAND_TOOLS) for document in (old, new))
+    if new.sandbox is not None and not ran:
         yield wider("sandbox", "[sandbox] is new, and loads execute and run_python")
     yield from _raised("sandbox", "sandbox", before.limits, after.limits)
     if after.unsafe_run_on_host and not before.unsafe_run_on_host:
@@ -116,7 +141,7 @@ def _sandbox(old: Sandbox | None, new: Sandbox | None) -> Iterator[Finding]:
         before.backend == "auto" and after.backend in ("docker", "bubblewrap")
     )
     for key in ("image", "heimdall_command", "heimdall_url", *([] if narrower else ["backend"])):
-        if new is not None and getattr(before, key) != getattr(after, key):
+        if runs and getattr(before, key) != getattr(after, key):
             yield wider("sandbox", f"[sandbox] {key} has changed, so commands run somewhere else")
 
 
@@ -152,7 +177,7 @@ def _access(document: Document, agent: str, tool: str) -> tuple[Formula, Formula
 
 def _mounts(old: Document, new: Document, prover: Prover) -> Iterator[Finding]:
     shown = set()
-    for agent in every_agent([old, new]):
+    for agent in acting_agents(old, new):
         for tool in filter(new.team.agent(agent).has_tool, COMMAND_TOOLS) if mounts_of(new, agent) else ():
             access = zip(("see", "change"), _access(old, agent, tool), _access(new, agent, tool), strict=True)
             for verb, before, after in access:

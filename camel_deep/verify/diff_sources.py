@@ -14,7 +14,7 @@ from camel_deep.policy.release import release_of
 from camel_deep.policy.schema import PRIVATE, Document, FieldPath, Source
 from camel_deep.verify import values
 from camel_deep.verify.findings import Finding, undecided, wider
-from camel_deep.verify.formula import Formula, all_of, any_of, both, either, no
+from camel_deep.verify.formula import Formula, all_of, any_of, both, either, holds, no
 from camel_deep.verify.meters import renamed
 from camel_deep.verify.prover import Bag, Flag, Model, Prover
 from camel_deep.verify.results import Grant, Place
@@ -24,6 +24,7 @@ from camel_deep.verify.solver import Missing
 _OTHER_FIELD = "(other)"
 _PATH, _HOST = Bag("the path", "path", one=True), Bag("the host", "address", one=True)
 _HAS_PATH, _HAS_HOST = Flag("it has a path"), Flag("it has a host")
+_HAD_PATH, _HAD_HOST = Flag("it had the path"), Flag("it had the host")
 _PERSON = Bag("a person", "name", one=True)
 _UNLABELLED = ("extract", "observe", "task")
 
@@ -93,15 +94,16 @@ def widened_sources(
             ]
             for policy in (old, new)
         )
-        if before == after and not new.document.cited_sources:
+        has, had = _has_place(shape, new.document), _had_place(shape, old.document, new.document)
+        if before == after and had == has and not new.document.cited_sources:
             continue
-        place = _place(shape, new.document)
+        places = _place(*had), _place(*has)
         goals = [
             (f, goal)
             for f in _fields(shape, before + after)
-            for goal in _goals(shape, before, after, place, f)
+            for goal in _goals(shape, before, after, places, f)
         ]
-        goals += _citations(shape, old.document, before, after, place, new.document.cited_sources, aliases)
+        goals += _citations(shape, old.document, before, after, places, new.document.cited_sources, aliases)
         for field, goal in goals:
             if goal.words not in found or found[goal.words].severity != "wider":
                 model = prover.example(goal.formula, [no(_HAS_PATH), no(_HAS_HOST)])
@@ -122,9 +124,19 @@ def _has_place(shape: Shape, document: Document) -> tuple[Formula, Formula]:
     ) and _HAS_HOST
 
 
-def _place(shape: Shape, document: Document) -> Place:
-    path, host = _has_place(shape, document)
+def _place(path: Formula, host: Formula) -> Place:
     return Place(lambda test: both(path, _PATH.some(test)), lambda test: both(host, _HOST.some(test)))
+
+
+def _had_place(shape: Shape, old: Document, new: Document) -> tuple[Formula, Formula]:
+    """The old policy did not see a place in an argument that only the new `[tool.NAME]` lists."""
+    before, after = shape.under(old), shape.under(new)
+    path, host = _has_place(shape, new)
+    if not {*after.paths} <= {*before.paths}:
+        path = path if shape.is_built_in and before.paths else bool(before.paths) and both(path, _HAD_PATH)
+    if not {*after.hosts} <= {*before.hosts}:
+        host = host if shape.is_built_in and before.hosts else bool(before.hosts) and both(host, _HAD_HOST)
+    return path, host
 
 
 def _fields(shape: Shape, sources: Sequence[Source]) -> list[FieldPath]:
@@ -136,9 +148,9 @@ def _fields(shape: Shape, sources: Sequence[Source]) -> list[FieldPath]:
 
 
 def _goals(
-    shape: Shape, old: Sequence[Source], new: Sequence[Source], place: Place, field: FieldPath
+    shape: Shape, old: Sequence[Source], new: Sequence[Source], places: tuple[Place, Place], field: FieldPath
 ) -> Iterator[_Goal]:
-    before, after = _Said(old, place, field), _Said(new, place, field)
+    before, after = _Said(old, places[0], field), _Said(new, places[1], field)
     trusted = both(after.grants("trusted"), no(before.grants("trusted")))
     yield _Goal("is now trusted", trusted, lambda was, now: now.trusted and not was.trusted)
     for name in sorted({PRIVATE}.union(*(source.classes for source in before.partly))):
@@ -156,7 +168,7 @@ def _citations(
     old: Document,
     before: Sequence[Source],
     after: Sequence[Source],
-    place: Place,
+    places: tuple[Place, Place],
     cited: frozenset[str],
     aliases: Mapping[str, str],
 ) -> Iterator[tuple[FieldPath, _Goal]]:
@@ -169,7 +181,7 @@ def _citations(
             held = (
                 s for s in before if s.name == name and any(field[: len(f)] == f for f in s.fields or [()])
             )
-            formula = both(place.is_surely_in(source), no(any_of(map(place.is_surely_in, held))))
+            formula = both(places[1].is_surely_in(source), no(any_of(map(places[0].is_surely_in, held))))
             yield field, _Goal(f"now counts as from {quoted(source.name or '')}", formula)
 
 
@@ -183,7 +195,12 @@ def _finding(
     path = str(model.values(_PATH)[0]) if model.has(has_path) else None
     url = str(model.values(_HOST)[0]) if model.has(has_host) else None
     host = url and canonical_host(url)
-    origins = (p.origin(shape.name, None, None, path, host, ".".join(field) or None) for p in (old, new))
+    had_path, had_host = (holds(had, model.has) for had in _had_place(shape, old.document, new.document))
+    earlier = (path if had_path else None, host if had_host else None)
+    origins = (
+        policy.origin(shape.name, None, None, *at, ".".join(field) or None)
+        for policy, at in ((old, earlier), (new, (path, host)))
+    )
     if goal.shown_by is not None and not goal.shown_by(*origins):
         return undecided("source", f"{subject} {goal.words}")
     subject += (f" on {quoted(path)}" if path else "") + (f" at {host}" if host else "")

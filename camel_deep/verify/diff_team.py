@@ -13,13 +13,17 @@ from camel_deep.verify.solver import Solver
 
 def widened_team(old: Team, new: Team, solver: Solver) -> Iterator[Finding]:
     """An agent's tools and mounts show among the calls and the mounts."""
-    for name in dict.fromkeys([*new.members(), *new.agents]):
+    for name in new.members():
         before, after = old.agent(name), new.agent(name)
         for delegate in after.delegates:
             if delegate not in before.delegates:
                 yield wider("agent", f"{name} may now delegate to {delegate}", after.line)
         if after.exposed and not before.exposed:
             yield wider("agent", f"{name} is now exposed, so its planner may read untrusted data", after.line)
+        freed = [delegate for delegate in after.delegates if not new.agent(delegate).exposed]
+        if before.exposed and not after.exposed and freed:
+            message = f"{name} is no longer exposed, so the calls that {freed[0]} makes for it can be trusted"
+            yield wider("agent", message, after.line)
         if after.model != before.model and (name in old.agents or after.model):
             model = "the default model" if after.model is None else f"the model {quoted(after.model)}"
             yield wider("agent", f"what {name} reads now goes to {model}", after.line)

@@ -46,11 +46,15 @@ class Holdings:
         untrusted = [READS_UNTRUSTED] if label.trust is Trust.UNTRUSTED else []
         return self.adding([*(f"reads:{name}" for name in label.classes), *untrusted])
 
-    def passing(self, label: Label, tool: str) -> Holdings:
-        """Return the holdings once data with this label has flowed into a call of `tool`."""
+    def passing(self, label: Label, tool: str, *, steered: bool = False) -> Holdings:
+        """Return the holdings once data with this label has flowed into a call of `tool`.
+
+        The call itself counts too, so a run stays safe even if the proof took the tool for another.
+        """
         if not self.watched:
             return self
-        return self.adding(f"passes:{name}:{tool}" for name in label.classes)
+        passed = (f"passes:{name}:{tool}" for name in label.classes)
+        return self.adding([f"calls:{tool}", *[f"steered:{tool}"] * steered, *passed])
 
     def adding(self, capabilities: Iterable[str]) -> Holdings:
         """Return the holdings with more capabilities, such as those of a team that was verified again."""

@@ -162,10 +162,15 @@ def every_name(selectors: Iterable[Names | None], spelt: Iterable[str]) -> tuple
 
 
 def every_agent(documents: Sequence[Document]) -> list[str]:
-    """The host may add agents of any name."""
+    """Return the agents that are named, and one for each kind of other that the rules tell apart."""
     spelt = [name for document in documents for name in (*document.team.members(), *document.team.agents)]
     named, others = every_name((rule.agents for document in documents for rule in document.rules), spelt)
     return named + others
+
+
+def acting_agents(old: Document, new: Document) -> list[str]:
+    """Return who can act under `new`. A host can add agents only to a policy with no `[agent]` table."""
+    return list(new.team.members()) if new.team.agents else every_agent([old, new])
 
 
 def every_shape(documents: Sequence[Document]) -> list[Shape]:

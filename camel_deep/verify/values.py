@@ -10,8 +10,8 @@ from functools import cached_property, lru_cache
 from typing import Literal
 
 from camel_deep.paths import canonical_host, fold_path
-from camel_deep.policy.approval import _folded
-from camel_deep.policy.conditions import _ADDRESS, as_number
+from camel_deep.policy.approval import fold_name
+from camel_deep.policy.conditions import MAIL_ADDRESS, as_number
 from camel_deep.policy.patterns import Names, Paths, is_glob
 from camel_deep.verify.automata import Pattern
 from camel_deep.verify.formula import Formula, both, either, holds, no
@@ -33,10 +33,10 @@ def seen(view: View, text: str) -> str | None:
         except ValueError:
             return None
     if view == "domain":
-        address = _ADDRESS.fullmatch(text)
+        address = MAIL_ADDRESS.fullmatch(text)
         return None if address is None else address[1].lower()
     if view == "person":
-        return _folded(text)
+        return fold_name(text)
     return text if view == "text" else fold_path(text)
 
 

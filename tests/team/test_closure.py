@@ -10,7 +10,7 @@ from camel_deep import DiskBackend, Labeled, Policy, create_deep_agent, run_plan
 from camel_deep.runtime.loop import run_task
 from camel_deep.verify import UnsafeTeam
 from tests.adk.support import Chat, facts
-from tests.team.support import Office
+from tests.team.support import RULES, Office
 
 SPLIT = """
 [agent.main]
@@ -23,6 +23,8 @@ tools = ["post"]
 """
 FORBID = '[[implies]]\nwhen = ["reads:%s", "calls:post"]\ngives = "leak"\n[closure]\nforbid = ["leak"]\n'
 LEAK, HEALTH = FORBID % "pii", FORBID % "health"
+BY_PATTERN = RULES.replace('tools = ["post"]', 'tools = ["pos*"]')
+"""A tool that a rule names counts whether or not it is loaded."""
 
 
 def test_agents_that_are_each_safe_do_not_start_together():
@@ -41,7 +43,7 @@ def test_agents_that_are_each_safe_do_not_start_together():
 
 
 def test_an_agent_that_the_host_adds_is_verified_with_its_tools():
-    office = Office(more=LEAK, team="")
+    office = Office(more=LEAK, team="", rules=BY_PATTERN)
     _, contact, _, _, post, *_ = office.tools
     assert office.run("1", tools=[contact]).status == "done"
     with pytest.raises(UnsafeTeam):
@@ -49,7 +51,7 @@ def test_an_agent_that_the_host_adds_is_verified_with_its_tools():
 
 
 def test_a_tool_that_a_toolset_adds_later_is_verified_before_the_turn():
-    office = Office({"Go": "print(1)"}, LEAK, "")
+    office = Office({"Go": "print(1)"}, LEAK, "", rules=BY_PATTERN)
     _, contact, _, _, post, *_ = office.tools
     offered = [FunctionTool(contact)]
 

@@ -35,7 +35,8 @@ KNOWN = {
     "Budget": "max per",
     "ModelRule": "names hosts accepts",
     "Release": "tools removes adds",
-    "Limits": "steps seconds memory_mb tool_calls recursion source_bytes nesting integer_bits output_bytes",
+    "Limits": "steps seconds memory_mb tool_calls recursion source_bytes nesting integer_bits output_bytes "
+    "model_calls tokens",
     "Sandbox": "backend mounts limits image host_folders heimdall_command heimdall_url unsafe_run_on_host",
     "CommandLimits": "seconds memory_mb processes cpus file_mb output_kb",
     "Mount": "path writable",

@@ -19,6 +19,10 @@ RELEASE = PII + '[[release]]\ntools = ["scrub"]\n'
 SERVER = '[mcp.files]\ncommand = ["serve"]\n'
 LEAK = '[closure]\nforbid = ["leak"]\n[[implies]]\ngives = "leak"\n'
 HELPER = '[agent.main]\ndelegates = ["a"]\n[agent.a]\n'
+EVERY = '[[allow]]\ntools = ["*"]\n'
+TASK = '[[allow]]\ntools = ["task"]\n'
+DOCS = '[[source]]\npaths = ["/docs/**"]\ntrusted = true\n'
+SITE = '[[source]]\nhosts = ["a.com"]\npublic = true\n'
 
 
 def argument(conditions):
@@ -185,6 +189,43 @@ WIDER = {
         LEAK + 'when = ["calls:a", "calls:b"]',
         "a team with calls:a is",
     ),
+    **{
+        f"{tool} loaded": (EVERY, EVERY.replace('"*"', f'"*", "{tool}"'), f"loads {loaded}")
+        for tool, loaded in {
+            "http_request": "fetch_url, http_request",
+            "execute": "execute, run_python",
+            "run_script": "run_script",
+            "browser_navigate": "browser_navigate, browser_navigate_back",
+            "edit_lines": "edit_lines",
+            "remember": "remember",
+            "add_todo": "read_todos, write_todos",
+        }.items()
+    },
+    "a local host under a looser rule": (
+        f'{FETCH}trust = "any"\nhosts = ["*"]\n{FETCH}hosts = ["localhost"]',
+        f'{FETCH}trust = "any"\nhosts = ["*", "localhost"]',
+        "names localhost",
+    ),
+    "a local host more often": (
+        f'{FETCH}hosts = ["*"]\n{FETCH}hosts = ["localhost"]\nmax_calls = 1',
+        f'{FETCH}hosts = ["*", "localhost"]',
+        "names localhost",
+    ),
+    "an inherited deny becomes an ask": (
+        '[[allow]]\ntools = ["add_todo"]\n[[deny]]\ntools = ["write_file"]\npaths = ["/a"]',
+        '[[allow]]\ntools = ["add_todo"]\n[[ask]]\nalways = true\ntools = ["add_todo"]\npaths = ["/a"]',
+        "a rule on the file tools stopped it",
+    ),
+    "a path that a source now sees": (DOCS, DOCS + '[tool.get]\npaths = ["p"]', None),
+    "a second path": (DOCS + '[tool.get]\npaths = ["p"]', DOCS + '[tool.get]\npaths = ["p", "q"]', None),
+    "a host that a source now sees": (SITE, SITE + '[tool.get]\nhosts = ["url"]', None),
+    "the sandbox's table gone": (RUN + '[sandbox]\nbackend = "bubblewrap"', RUN, "backend has changed"),
+    "every agent's table gone": (TASK + "[agent.main]", TASK, "any agent that the host adds"),
+    "a delegate's parent no longer exposed": (
+        HELPER + 'delegates = ["b"]\nexposed = true\n[agent.b]',
+        HELPER + 'delegates = ["b"]\n[agent.b]',
+        None,
+    ),
     # What is stored under the old name would be forgotten.
     "a once_per renamed": (
         SEND + 'once_per = ["x"]',
@@ -227,6 +268,15 @@ NOT_WIDER = {
         LEAK.replace("leak", "loss") + 'when = ["calls:a"]',
     ),
     "a prompt": (HELPER, HELPER + 'prompt = "Be brief."\ndescription = "Helps."'),
+    "an agent removed": (SEND + RUN + HELPER + "tools = []\nmounts = {}", SEND + RUN + "[agent.main]"),
+    "agents that are the whole team": (SEND + 'agents = ["main", "a"]\n' + HELPER, SEND + HELPER),
+    "an agent that nobody delegates to": (HELPER, HELPER + "[agent.b]\nexposed = true"),
+    "a backend chosen": (RUN, RUN + '[sandbox]\nbackend = "docker"'),
+    "a wildcard spelt out": (EVERY, READ + SEND),
+    "a path that only restricts": (
+        DOCS.replace("true", "false"),
+        DOCS.replace("true", "false") + '[tool.get]\npaths = ["p"]',
+    ),
     "a class declared": ("", PII),
 }
 

@@ -20,6 +20,8 @@ def forbidding(name):
         ('[agent]\ntools = ["ls"]', "the agent has no name"),
         ('[agent."a b"]', "cannot name an agent"),
         ('[agent.a]\ntool = ["ls"]', 'did you mean "tools"'),
+        ('[agent.main]\nmodel = "local"', "write [[model]]"),
+        ('[agent.main]\nprompt = "Be brief."', "pass instruction="),
         ("[agent.a]\nprompt = 3", "prompt must be text"),
         ('[agent.a]\nmounts = { "/a" = "rx" }', '"ro" or "rw"'),
         ('[[implies]]\ngives = "x"', '"when" is missing'),
