@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from camel_deep.adk import create_deep_agent, create_deep_agent_async
     from camel_deep.adk.moving_over import DeepAgentConfig
+    from camel_deep.adk.pipeline import verify_pipeline
     from camel_deep.audit.errors import JournalError
     from camel_deep.labels import Labeled
     from camel_deep.policy import Policy, PolicyError
@@ -64,6 +65,7 @@ __all__ = [
     "resume_run",
     "run_plan",
     "run_worker",
+    "verify_pipeline",
 ]
 
 # Each name loads on first use, so that `camel-deep --help` and `run_plan` pay only for what they need.
@@ -105,6 +107,7 @@ _HOMES = {
     "resume_run": "runtime.resume",
     "run_plan": "runtime.api",
     "run_worker": "runtime.team.worker",
+    "verify_pipeline": "adk.pipeline",
 }
 
 if not TYPE_CHECKING:  # Otherwise a type checker would accept any misspelt name.
