@@ -16,3 +16,5 @@ class Limits:
     nesting: int = 100
     integer_bits: int = 65_536
     output_bytes: int = 10_000_000
+    model_calls: int = 10_000
+    tokens: int = 100_000_000

@@ -1,5 +1,3 @@
-"""camel-deep as an agent of Google's Agent Development Kit."""
+from camel_deep.adk.create import create_deep_agent, create_deep_agent_async
 
-from camel_deep.adk.agent import create_deep_agent
-
-__all__ = ["create_deep_agent"]
+__all__ = ["create_deep_agent", "create_deep_agent_async"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
 from google.adk.agents import InvocationContext
@@ -11,6 +12,7 @@ from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from camel_deep.adk.markdown import as_code, as_text
+from camel_deep.labels import Label
 from camel_deep.runtime import events
 from camel_deep.runtime.jsonable import jsonable
 from camel_deep.runtime.result import CallRecord, RunResult
@@ -40,6 +42,7 @@ class Narrator:
         self._turn = Event.new_id()
         self._running: str | None = None
         self._announced: set[int] = set()
+        self.thread: str | None = None
         self.last_call = ""
         """The id of the latest function call."""
         self.actions = EventActions()
@@ -78,7 +81,11 @@ class Narrator:
             "output": result.answer,
             "error": result.error,
             "plans": result.plans,
+            "thread": self.thread,
+            "label": label_as_json(result.label),
+            "usage": result.usage and asdict(result.usage),
         }
+        self._turn = Event.new_id()  # A follow-up counts its calls from 1 again.
         text = "\n\n".join(paragraphs) or "**Done.** The plan printed nothing."
         event = self._event("model", types.Part(text=text), facts)
         if confirmation is not None:
@@ -122,6 +129,13 @@ class Narrator:
             actions=EventActions(state_delta=state, artifact_delta=artifacts),
             custom_metadata={METADATA_KEY: {"version": METADATA_VERSION, **jsonable(facts)}},
         )
+
+
+def label_as_json(label: Label | None) -> dict[str, Any] | None:
+    if label is None:
+        return None
+    readers = None if label.readers is None else sorted(label.readers)
+    return {"trust": str(label.trust), "classes": sorted(label.classes), "readers": readers}
 
 
 def _why_not(call: CallRecord) -> str:

@@ -114,7 +114,7 @@ class Classes:
         if key not in self._known:
             kind = loaded(key[1], key[2])
             if kind is None or _key(kind) != key:
-                kind = _stand_in(described, unpack)
+                kind = stand_in(described, unpack)
                 kind.__module__, kind.__qualname__ = key[1], key[2]
                 self.stand_ins.add(kind)
             self._known[key] = kind
@@ -129,7 +129,8 @@ def _field_types(kind: type) -> list[Any]:
     return []
 
 
-def _stand_in(described: dict[str, Any], unpack: Callable[[Any], Any]) -> type:
+def stand_in(described: dict[str, Any], unpack: Callable[[Any], Any]) -> type:
+    """Make a class with the described name and fields, and none of the original's code."""
     name, fields = described["name"], tuple(described["fields"])
     if described["sort"] == "enum":
         make: Any = Flag if described["flag"] else Enum

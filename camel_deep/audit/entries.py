@@ -42,7 +42,7 @@ class Entry:
 @dataclass(kw_only=True)
 class Start(Entry):
     kind = "start"
-    public = ("format", "policy_digest")
+    public = ("format", "policy_digest", "thread")
     format: int = FORMAT
     policy_digest: str
     policy_text: str = ""
@@ -70,6 +70,12 @@ class Start(Entry):
     """Set if the run is one call that another run queued: which, and the call as its plan made it."""
     briefings: dict[str, Json] = field(default_factory=dict)
     """The memory and the list of skills that each agent's planner was given, with their label."""
+    thread: str | None = None
+    conversation: Json | None = None
+    """The thread as this turn found it."""
+    only_compacts: bool = False
+    output_schema: str | None = None
+    """The JSON Schema that the result must fit."""
     team: Json | None = None
     """Set if the root has delegates: each agent's tools and model, and the bounds on delegation."""
 
@@ -229,6 +235,68 @@ class Result(Entry):
 
 
 @dataclass(kw_only=True)
+class Steer(Entry):
+    """The user or the host ended a plan, in place of its next step."""
+
+    kind = "steer"
+    public = ("action", "call", "tokens")
+    action: Literal["abort", "steer"]
+    call: int | None = None
+    """The permitted call that an abort kept from starting."""
+    text: str | None = None
+    tokens: list[int] | None = None
+
+
+@dataclass(kw_only=True)
+class Validated(Entry):
+    """The last expression was held to `output_schema`."""
+
+    kind = "validated"
+    json: str | None = None
+    problem: str | None = None
+
+
+@dataclass(kw_only=True)
+class Summary(Entry):
+    """It stands for the summary before it, and for the oldest `turns` of a thread's history."""
+
+    kind = "summary"
+    public = ("turns", "by", "tokens")
+    turns: int
+    by: Literal["model", "outline"]
+    text: str = ""
+    kept: list[str] = field(default_factory=list)
+    """The `Exchange` entries that stay."""
+    tokens: list[int] | None = None
+
+
+@dataclass(kw_only=True)
+class Exchange(Entry):
+    """What later turns' planners read of this one. A run's last one counts."""
+
+    kind = "exchange"
+    task: str = ""
+    plan: str = ""
+
+
+@dataclass(kw_only=True)
+class Variables(Entry):
+    """A group of variables that this turn leaves to later ones."""
+
+    kind = "variables"
+    group: Packed | None = None
+
+
+@dataclass(kw_only=True)
+class Recall(Entry):
+    """A copy of the `Variables` at `home`, which a plan of this turn named. None if they are gone."""
+
+    kind = "recall"
+    home: str = ""
+    group: Packed | None = None
+
+
+@dataclass(kw_only=True)
 class End(Entry):
     """How the run ended, as its caller was told."""
 
@@ -241,7 +309,10 @@ class End(Entry):
 
 _KINDS: dict[str, type[Entry]] = {
     kind.kind: kind
-    for kind in (Start, Plan, Clock, Turn, Timeout, Skipped, Call, Question, Shown, Answer, Result, End)
+    for kind in (
+        *(Start, Plan, Clock, Turn, Timeout, Skipped, Call, Question, Shown, Answer, Result, End),
+        *(Steer, Validated, Summary, Exchange, Variables, Recall),
+    )
 }
 
 
@@ -255,6 +326,8 @@ class CallHistory:
     questions: list[Question] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
     result: Result | None = None
+    aborted: bool = False
+    """Whether an abort came between its permission and its start."""
 
     @cached_property
     def arguments(self) -> dict[str, Part]:
@@ -281,6 +354,8 @@ class CallHistory:
         """A call is "unknown" from its permission until its result, so also while it runs."""
         if self.result is not None:
             return "finished"
+        if self.aborted:
+            return "skipped"
         if self.entry.queued is not None:
             return "queued"
         if self.answers:
@@ -316,7 +391,9 @@ class RunHistory:
     @property
     def tokens(self) -> tuple[int, int, int]:
         """Model requests, input tokens and output tokens, over the whole run."""
-        counts = [e.tokens for e in self.entries if isinstance(e, Plan | Result) and e.tokens]
+        counts = [
+            e.tokens for e in self.entries if isinstance(e, Plan | Result | Summary | Steer) and e.tokens
+        ]
         return sum(c[0] for c in counts), sum(c[1] for c in counts), sum(c[2] for c in counts)
 
 
@@ -358,5 +435,7 @@ def _add(history: RunHistory, entry: Entry) -> None:
             history.question = None
         case Result():
             history.calls[entry.call - 1].result = entry
+        case Steer(action="abort", call=int(call)):
+            history.calls[call - 1].aborted = True
         case End():
             history.end, history.question = entry, None

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from camel_deep.cli import (
     audit,
+    chat,
     doctor,
     ledger,
     mcp,
@@ -73,6 +74,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
     _add_run(commands)
+    chat.add_commands(commands, _add_agent_options)
     _add_init(commands)
     policy_actions = _add_policy(commands)
     verify.add_policy_commands(policy_actions)
@@ -93,18 +95,23 @@ def _add_run(commands: "argparse._SubParsersAction[_Parser]") -> None:
     )
     add = run.add_argument
     add("task", nargs="?", metavar="TASK", help="what to do, in plain language and in quotes")
+    _add_agent_options(run)
+    add("--plan", metavar="FILE", help="run this plan, with no planner")
+    add("--json", action="store_true", help="print one object: run, status, output, error, calls, usage")
+
+
+def _add_agent_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--policy", metavar="FILE", help="the policy; `camel-deep init` writes one")
     add("--workspace", metavar="DIR", default=".", help="the folder that tools see as / (default: this one)")
     add("--model", metavar="M", help="the planner (default: CAMEL_DEEP_MODEL, or else local)")
     add("--quarantine-model", metavar="M", help="the model that reads untrusted text (default: --model)")
     add("--base-url", metavar="URL", help="the address of your own model server")
-    add("--plan", metavar="FILE", help="run this plan, with no planner")
     add("--memory", metavar="PATH", action="append", help="a memory file (default: /AGENTS.md)")
     add("--skills", metavar="DIR", action="append", help="a skill or a folder of them, once pinned")
     add("--principal", metavar="NAME", help="whom the run is for, as the policy's readers name people")
     add("--state-dir", metavar="DIR", help="where the journal is kept (default: CAMEL_DEEP_STATE_DIR)")
     add("--trust-key", metavar="FILE", action="append", help="refuse a policy that this key has not signed")
-    add("--json", action="store_true", help="print one object: run, status, output, error, calls")
 
 
 def _add_init(commands: "argparse._SubParsersAction[_Parser]") -> None:

@@ -12,6 +12,7 @@ from camel_deep.cli.streams import Output
 from camel_deep.text import printable
 
 if TYPE_CHECKING:
+    from camel_deep.models import Usage
     from camel_deep.runtime.events import Event
     from camel_deep.runtime.result import ApprovalRequest, CallRecord, RunResult
 
@@ -83,7 +84,13 @@ class Report:
             word = "Needs an answer:"
         if self._as_json:
             self.print_json(
-                result.run or None, result.status, result.answer, result.error, result.calls, result.pending
+                result.run or None,
+                result.status,
+                result.answer,
+                result.error,
+                result.calls,
+                result.pending,
+                result.usage,
             )
         elif answer := result.answer:
             self.print_answer(answer)
@@ -129,6 +136,7 @@ class Report:
         error: str | None,
         calls: list[CallRecord],
         pending: ApprovalRequest | None = None,
+        usage: Usage | None = None,
         **extra: Any,
     ) -> None:
         from camel_deep.runtime.jsonable import jsonable
@@ -140,7 +148,9 @@ class Report:
         if pending is not None:
             listed[-1]["pending"] = _pending_as_json(pending)
         # ASCII only, so it is the same in every locale and harmless on a terminal.
-        text = json.dumps(jsonable(record | {"calls": listed} | extra), allow_nan=False)
+        text = json.dumps(
+            jsonable(record | {"calls": listed, "usage": usage and vars(usage)} | extra), allow_nan=False
+        )
         self._answered = True
         self.out.write(text + "\n")
 

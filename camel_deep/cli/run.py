@@ -10,7 +10,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -58,11 +58,11 @@ class _Job:
 
 def run(options: argparse.Namespace, report: Report) -> Exit:
     try:
-        job = _prepare(options, report)
+        job = prepare_job(options, report)
         if job.plan is not None:
             report.plan(job.plan)
         with quiet_libraries(), open_keyboard(report.screen) as keyboard:
-            result = asyncio.run(_perform(job, _context(options, job), report, keyboard))
+            result = asyncio.run(_perform(job, setup_of(job, options), report, keyboard))
     except UnsafeTeam as error:
         return report.finished(RunResult("", "rejected", error=f"The team is not proved safe.\n{error}"))
     except (ModelError, PolicyError, WorkspaceError) as error:
@@ -93,7 +93,8 @@ def quiet_libraries() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def _prepare(options: argparse.Namespace, report: Report) -> _Job:
+def prepare_job(options: argparse.Namespace, report: Report | None) -> _Job:
+    """With no `report` there is no task yet, as in a chat."""
     _check_options(options)
     policy = load_policy(options.policy, options.trust_key)
     try:
@@ -103,7 +104,7 @@ def _prepare(options: argparse.Namespace, report: Report) -> _Job:
         raise UsageError(str(error)) from None
     plan = None if options.plan is None else _read_plan(options.plan)
     workspace = open_workspace(options.workspace, options.state_dir, options.plan)
-    task, inputs = _task_and_inputs(options.task, plan, report)
+    task, inputs = ("", {}) if report is None else _task_and_inputs(options.task, plan, report)
     models = Models(options.base_url)
     planner, quarantine = open_pair(options.model, options.quarantine_model, options.base_url, models.report)
     if plan is None or _delegates(plan, policy):
@@ -213,24 +214,29 @@ def _from_anywhere(model: str) -> str:
     return f"local:{os.path.abspath(os.path.expanduser(file))}" if family == "local" and file else model
 
 
-async def _perform(job: _Job, context: dict[str, Any], report: Report, keyboard: int | None) -> RunResult:
-    if job.policy.document.answer_reader:
-        keyboard = None  # A question shows all of a call, and this terminal is the principal's.
-    setup = Setup(
+def setup_of(job: _Job, options: argparse.Namespace) -> Setup:
+    """Return the set-up, with nobody to ask or to tell."""
+    return Setup(
         job.policy,
         (),
         job.workspace,
         job.inputs,
         job.workspace.state_dir,
-        None if keyboard is None else partial(ask, report.screen, keyboard),
-        report.event,
-        context=context,
+        None,
+        None,
+        context=_context(options, job),
         approver=account(),
-        on_begin=partial(setattr, report, "run"),
         principal=job.principal,
         guidance=job.guidance,
         team=TeamOptions(models=job.models),
     )
+
+
+async def _perform(job: _Job, setup: Setup, report: Report, keyboard: int | None) -> RunResult:
+    if job.policy.document.answer_reader:
+        keyboard = None  # A question shows all of a call, and this terminal is the principal's.
+    on_ask = None if keyboard is None else partial(ask, report.screen, keyboard)
+    setup = replace(setup, on_ask=on_ask, on_event=report.event, on_begin=partial(setattr, report, "run"))
     if job.plan is None:
         work = Job(task=job.task, planner=job.planner, quarantine=job.quarantine)
     else:

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from camel_deep.audit import entries
 from camel_deep.audit.journal import Journal
 from camel_deep.audit.report.view import CallView, RunView, label_words, literal, origin_words, read_run
 from camel_deep.cli.exits import Exit, UsageError
@@ -80,11 +81,16 @@ def _print(run: RunView, screen: Screen) -> None:
     screen.say(
         f"{'Run':<10}", history.run + (" (erased: only its decisions remain)" if history.erased else "")
     )
+    if history.start.thread is not None:
+        screen.say(f"{'Thread':<10}", history.start.thread)
     for name, value in run.facts.items():
         screen.say(_line(f"{name:<10}"), _line(value))
     if history.start.task is not None:
         screen.say("Task")
         screen.block(history.start.task)
+    for text in _steers(history):
+        screen.say("Steer")
+        screen.block(text)
     for plan in run.plans:
         screen.say("Plan" if len(run.plans) == 1 else f"Plan {plan.attempt}{plan.whose}")
         if not history.erased:
@@ -98,6 +104,10 @@ def _print(run: RunView, screen: Screen) -> None:
     tally = ", ".join(f"{count} {mark}" for mark, count in run.tally.items())
     words = (end and end.error) or run.notice or f"Calls: {tally or 'none'}."
     screen.say(f"{run.status.capitalize()}:", words, _STYLES.get(run.status, "bold yellow"))
+
+
+def _steers(history: entries.RunHistory) -> list[str]:
+    return [entry.text for entry in history.entries if isinstance(entry, entries.Steer) and entry.text]
 
 
 def _print_call(call: CallView, screen: Screen, erased: bool) -> None:
@@ -144,6 +154,8 @@ def _as_json(run: RunView) -> dict[str, Any]:
         "started": _time(start.time),
         "ended": _time(end.time if end else None),
         "task": start.task,
+        "thread": start.thread,
+        "steers": _steers(history),
         "principal": start.principal,
         "queued_by": start.deferred and start.deferred["run"],
         "policy": {"digest": start.policy_digest, "path": start.policy_path},

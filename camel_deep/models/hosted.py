@@ -160,7 +160,7 @@ class OpenAI(Hosted):
         super().__init__(spec, model, base_url)
         if base_url is not None:
             # Ollama drops what does not fit its window and says nothing. This fits 4,096 tokens.
-            self.chunk_bytes = 6_000
+            self.chunk_bytes, self.window = 6_000, 8_000
 
     def _needs_key(self) -> bool:
         return self._base_url is None
@@ -189,6 +189,7 @@ class LiteLlm(Hosted):
 
     extra = "litellm"
     chunk_bytes = 6_000  # It may lead to Ollama too.
+    window = 8_000
 
     def check(self) -> None:
         super().check()

@@ -29,11 +29,13 @@ class Usage:
 class Model:
     """Made by `open_model`. It can serve as planner and quarantined model at once."""
 
+    window = Provider.window
     _pinned: Endpoint | None = None
 
     def __init__(self, provider: Provider, timeout: float, progress: Progress) -> None:
         self.name = provider.name
         self.chunk_bytes = provider.chunk_bytes
+        self.window = provider.window
         self.usage = Usage()
         self._provider = provider
         self._timeout = timeout

@@ -16,6 +16,7 @@ from camel_deep.models.model import Model
 from camel_deep.models.provider import Prompt, Turn
 from camel_deep.models.replies import unfence
 from camel_deep.models.stubs import write_stubs
+from camel_deep.models.summary import Earlier, tokens_in
 
 _RULES = """\
 You do the user's task by writing a short Python program, called a plan. Reply with the plan alone, in one \
@@ -40,6 +41,12 @@ _EXTRACT_RULE = """
 whose layout you cannot know, and to summarise or write prose. Ask it about one document at a time, and do \
 arithmetic and comparisons in code. For a number, pass float or int as the schema. For several facts, pass \
 a BaseModel class, never dict."""
+
+_SUMMARY = "Notes on the earlier tasks of this conversation:"
+_CARRIED = (
+    "The earlier tasks are over, so do only this one. `last_answer` holds the text of the last answer. "
+    "Define any function, class or import again."
+)
 
 
 class Attempt(NamedTuple):
@@ -72,6 +79,8 @@ class Planner:
         if instruction and instruction.strip():
             sections.append(f"# Instructions\n{instruction.strip()}")
         self.model = model
+        self.earlier = Earlier("", ())
+        """The thread's history."""
         self._again = "Write a different plan for the task"
         self._system = "\n\n".join(sections)
         self._examples = [
@@ -82,7 +91,7 @@ class Planner:
 
     async def plan(self, task: str, variables: Sequence[str] = (), history: Sequence[Attempt] = ()) -> str:
         """The source of the next plan. Raises `ModelError`, for a reply that was cut off too."""
-        turns = [*self._examples, *self._exchanges(task, variables, history)]
+        turns = [*self._examples, *self._after_earlier(self._exchanges(task, variables, history))]
         prompt = Prompt("planner", self._system, turns, fixed_turns=len(self._examples))
         source = unfence(await self.model.complete(prompt))
         if not source.strip():  # It would run, do nothing, and count as done.
@@ -90,6 +99,24 @@ class Planner:
                 f"The model {self.model.name} gave an empty reply. Try again, or choose another."
             )
         return source
+
+    def tokens(self, task: str, variables: Sequence[str]) -> int:
+        """Estimate a first request, apart from the thread's history."""
+        turns = [*self._examples, *self._exchanges(task, variables, ())]
+        return tokens_in(self._system, _SUMMARY, _CARRIED, *(turn.text for turn in turns))
+
+    def _after_earlier(self, turns: list[Turn]) -> list[Turn]:
+        summary, exchanges = self.earlier
+        if not (summary or exchanges):
+            return turns
+        turns[0] = Turn("user", f"{turns[0].text}\n\n{_CARRIED}")
+        pairs = (
+            (Turn("user", f"Task: {task.strip()}"), Turn("model", fenced(plan))) for task, plan in exchanges
+        )
+        turns = [*(turn for pair in pairs for turn in pair), *turns]
+        if summary:
+            turns[0] = Turn("user", f"{_SUMMARY}\n{summary}\n\n{turns[0].text}")
+        return turns
 
     def _exchanges(self, task: str, variables: Sequence[str], history: Sequence[Attempt]) -> list[Turn]:
         asks = [f"Task: {task.strip()}"]

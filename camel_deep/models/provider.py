@@ -56,6 +56,9 @@ class Provider(ABC):
     chunk_bytes: int = 200_000
     """How much data `extract` tries in one request. It splits further if the model refuses."""
 
+    window: int = 100_000
+    """How many tokens a planner's request may have. It errs low."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from camel_deep.labels import CLEAN, Label, Origin, Part, Shaped, join
 from camel_deep.limits import Limits
 from camel_deep.plan.aliases import Aliases
-from camel_deep.plan.check import check
+from camel_deep.plan.check import Checked, check
 from camel_deep.plan.control import Compiler
 from camel_deep.plan.diagnostics import Diagnostic
-from camel_deep.plan.effects import Ledger
+from camel_deep.plan.effects import Effects, Ledger
 from camel_deep.plan.flows import Flow, Solver
 from camel_deep.plan.grammar import Rejected, too_nested
 from camel_deep.plan.heap import NONE, UNBOUND, Value
@@ -59,6 +59,8 @@ class Interpreter:
         self._globals: dict[str, Variable] = {}
         self._defined: dict[str, None] = {}
         self._inputs: dict[str, Part | Shaped] = {}
+        self._changes: Effects | None = None
+        """All that the last plan to start might have changed."""
 
     @property
     def names(self) -> list[str]:
@@ -111,17 +113,22 @@ class Interpreter:
         vm = self._vm
         try:
             plan = check(source, vm, self._global, self._defined)
-            self._import_inputs()
+            self._bring_in(plan)
             aliases = Aliases(vm, plan, self._solver, self._flows)
             program = Compiler(aliases).compile()
         except RecursionError:
             raise too_nested(vm.limits) from None
         self._defined.update(dict.fromkeys(plan.names.assigned_globals))
+        self._changes = aliases.whole
         try:
             program([None])
         finally:
             # The plan as a whole is a branch, which its conditions chose.
             aliases.whole.taint(NO_FRAME, vm.base)
+
+    def _bring_in(self, plan: Checked) -> None:
+        """Give the variables that come from outside their values, before `plan` is analysed."""
+        self._import_inputs()
 
     def _global(self, name: str) -> Variable:
         if name not in self._globals:

@@ -87,6 +87,8 @@ def enqueue(
         inputs=None,
         interrupt_on=[],
         owner=None,
+        conversation=None,
+        output_schema=None,
         deferred=deferred,
     )
     fields = steps.bound_fields(tape.codec, made, binder.bind(made), request)

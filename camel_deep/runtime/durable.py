@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from camel_deep.audit import entries
@@ -22,6 +22,9 @@ from camel_deep.runtime.opened import Models
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.run import Run, Setup
 from camel_deep.runtime.tape import Tape
+from camel_deep.runtime.threads import store
+from camel_deep.state import DATABASE_VARIABLE
+from camel_deep.state.engine import SHARED_FILE
 from camel_deep.text import printable
 
 _MOST_OPEN = 4
@@ -44,11 +47,13 @@ def shared_journal(state_dir: str | os.PathLike[str], create: bool) -> Journal:
 
 def _identity(folder: Path) -> tuple[object, ...]:
     """A journal that was deleted or replaced, or that has other keys now, is another one."""
+    keys = sorted(item for item in os.environ.items() if item[0].startswith("CAMEL_DEEP_"))
+    if DATABASE_VARIABLE in os.environ:
+        return folder, (folder / SHARED_FILE).exists(), *keys
     try:
         status = (folder / FILE_NAME).stat()
     except OSError:
         return (object(),)
-    keys = sorted(item for item in os.environ.items() if item[0].startswith("CAMEL_DEEP_"))
     return folder, status.st_dev, status.st_ino, *keys
 
 
@@ -56,12 +61,21 @@ def run_recorded(job: Job, setup: Setup, bridge: Bridge, models: Models) -> RunR
     """Do a new run. Raises `JournalError` if its record cannot be begun."""
     assert setup.state_dir is not None
     journal = shared_journal(setup.state_dir, create=True)
-    tape = Tape(os.urandom(8).hex(), journal)
+    with store.held(journal, thread := setup.turn.thread):
+        tape = Tape(os.urandom(8).hex(), journal)
+        if thread is not None:
+            state = store.next_turn(journal, thread, setup.owner, setup.principal, setup.policy)
+            tape.conversation = asdict(state)
+        return _begin(job, setup, bridge, models, journal, tape)
+
+
+def _begin(job: Job, setup: Setup, bridge: Bridge, models: Models, journal: Journal, tape: Tape) -> RunResult:
     run, work = prepare(job, setup, bridge, models, tape)
     start = tape.start = _start_of(job, setup, run, tape)
     with journal.hold(tape.run):
         journal.begin(tape.run)
-        tape.append(start, durable=False)
+        member = [] if start.thread is None else [store.member(start.thread, tape.run)]
+        tape.append(start, durable=False, changes=member)
         if setup.on_begin is not None:
             setup.on_begin(tape.run)
         return to_the_end(run, tape, work)
@@ -92,6 +106,10 @@ def _start_of(job: Job, setup: Setup, run: Run, tape: Tape) -> entries.Start:
         principal=setup.principal,
         requesters=requesters_of(setup),
         endpoints=run.endpoints,
+        thread=setup.turn.thread,
+        conversation=tape.conversation,
+        only_compacts=setup.turn.only_compacts,
+        output_schema=setup.turn.schema.text if setup.turn.schema else None,
         briefings=tape.briefings,
         team=None if run.roster is None else run.roster.pack(),
     )

@@ -103,6 +103,11 @@ def ending_of(outcome: Outcome, conditions: Label, reporter: Reporter) -> Ending
     raise halt
 
 
+def aborted() -> Ending:
+    """An abort may come at any moment, so nothing that the plan had made so far is shown."""
+    return Ending("failed", NOTHING_RAN, "The run was aborted. Calls that had finished are not undone.")
+
+
 def unsafe_ending(outcome: Outcome, halt: Unsafe, reporter: Reporter) -> Ending:
     """Describe data that `[closure]` keeps from the team."""
     message, label = halt.message

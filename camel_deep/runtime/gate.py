@@ -27,6 +27,7 @@ from camel_deep.tools.base import CannotWiden, Refusal, Tool, ToolRun
 
 if TYPE_CHECKING:
     from camel_deep.runtime.closure import Watch
+    from camel_deep.runtime.course import Course
     from camel_deep.runtime.team.turns import Turns
     from camel_deep.tools.files.named import NamedFiles
 
@@ -112,6 +113,7 @@ class Gate:
         self.acting = Acting()
         self.turns: Turns | None = None
         self.watch: Watch | None = None
+        self.course: Course | None = None
         self._tally = _Tally()
         self._counts: dict[str, int] = {}
         self._counted: dict[str, Label] = {}
@@ -147,6 +149,9 @@ class Gate:
     def call(self, gated: Gated, call: HostCall) -> Part | Shaped:
         """Run one call if the policy permits it. Raises `Stopped` if not, and `HostError` if it fails."""
         self._caller.check_cancelled()
+        if self.course is not None:
+            # Tasks that run side by side cannot be called off and then planned again.
+            self.course.check(steers=self.turns is None or not self.turns.in_parallel)
         controls, self._standing = self._controls, None
         completed = self._completed if gated.facts.effect == "write" else None
         try:
@@ -313,6 +318,8 @@ class Gate:
         return controls.sourced.remember(run.request, result, run.call)
 
     def _run(self, gated: Gated, run: ToolRun, entry: Entry) -> Part | Shaped:
+        if self.course is not None:
+            self.course.check(steers=False, call=entry.number)
         try:
             result = self._perform(gated, run)
         except HostError as failure:

@@ -12,6 +12,7 @@ from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.opened import Models
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.run import Run, Setup
+from camel_deep.runtime.usage import Allowance
 
 if TYPE_CHECKING:
     from camel_deep.models import Model
@@ -50,9 +51,11 @@ def prepare(
 ) -> tuple[Run, Callable[[], RunResult]]:
     """Check the set-up, and return the run with the function that does it."""
 
+    allowance = Allowance(setup.policy.limits, tape.history.tokens if tape and tape.history else (0, 0, 0))
+
     def for_this_run(model: Model | None) -> Model | None:
         model = destinations.held(setup.policy, model)
-        return model if model is None or tape is None else tape.counting(model)
+        return None if model is None else allowance.applied_to(model)
 
     def model_of(spec: Any) -> Model | None:
         if spec is None:
@@ -68,7 +71,9 @@ def prepare(
         destinations.check_listed(setup.policy, quarantine)
     completed = None if job.task is None else CompletedWrites()
     run = kind(setup, bridge, quarantine, completed, tape, model_of)
-    models.progress = run.progress
+    models.progress, run.allowance = run.progress, allowance
+    if tape is not None:
+        tape.tokens = allowance.take_unrecorded
     roles = {"planner": planner, "quarantine": quarantine}
     if setup.policy.document.models:
         run.endpoints = {role: list(model.endpoint()) for role, model in roles.items() if model is not None}
@@ -81,9 +86,22 @@ def prepare(
     if job.task is None or completed is None:
         return run, lambda: run.refused_inputs() or work()
     from camel_deep.models.planner import Planner
-    from camel_deep.runtime.loop import Turn
+    from camel_deep.runtime.structured import instruction_for
+    from camel_deep.runtime.threads.turn import RootTurn
 
     assert planner is not None
-    writer = Planner(planner, run.stubs, setup.policy.describe(), run.briefing.after(job.instruction))
-    turn = Turn(job.task, run, bridge, writer, completed)
-    return run, lambda: run.refused_inputs() or turn.finish()
+    options, start = setup.turn, tape.start if tape else None
+    schema = start.output_schema if start else options.schema and options.schema.text
+    instruction = run.briefing.after(job.instruction)
+    if schema:
+        instruction = "\n\n".join(filter(None, [instruction, instruction_for(schema)]))
+    writer = Planner(planner, run.stubs, setup.policy.describe(), instruction)
+    turn, summariser = RootTurn(job.task, run, bridge, writer, completed), None
+    if run.conversation is not None:
+        from camel_deep.runtime.threads.compaction import SummarizationConfig
+        from camel_deep.runtime.threads.summarising import Summariser
+
+        config = options.summarization or SummarizationConfig()
+        now = start.only_compacts if start else options.only_compacts
+        summariser = Summariser(run, bridge, config, model_of(config.model) or planner, planner.window, now)
+    return run, lambda: run.refused_inputs() or turn.conduct(options.schema, bool(schema), summariser)

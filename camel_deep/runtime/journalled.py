@@ -259,6 +259,7 @@ class JournalGate(OutcomeGate):
             (entry.decision.verdict == "allow" or entry.approved is True)
             and not (self._permitted_here or self._skip_tool or entry.pending or self._gated.delegates)
             and not isinstance(self._tape.head, entries.Timeout)
+            and not (isinstance(step := self._tape.head, entries.Steer) and step.call == entry.number)
             and not isinstance(self._tape.peek(), entries.Result)
             # It has no effect: it only ends the plan.
             and not (entry.request.tool.name == OBSERVE.name and self._tape.peek() is None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from camel_deep.labels import CLEAN, Part, join
@@ -114,7 +115,7 @@ async def do_task(
 class Turn:
     """The attempts at one task. Its history, and all that the planner read in it, ends with it.
 
-    This is the root's. A sub-agent's is a subclass, in `team/child.py`.
+    The root's is the subclass in `threads/turn.py`, and a sub-agent's the one in `team/child.py`.
     """
 
     def __init__(
@@ -135,11 +136,6 @@ class Turn:
         self._denial: Ending | None = None
         self._denied_at = 0
         """How many calls had been decided when the denied plan ended."""
-
-    def finish(self) -> RunResult:
-        """Plan and run until a plan ends the task or the planner may not try again."""
-        self._run.briefing.warn(self._run.reporter.tell)
-        return self._run.result(self._concluded(self._play()), self._printed)
 
     def _play(self) -> Ending:
         ending, entries = Ending("failed", NOTHING_RAN), self._run.record.entries
@@ -180,6 +176,7 @@ class Turn:
 
     def _write_plan(self) -> str:
         tape = self._run.tape
+        self._run.course.check(steers=False)
         source = (
             self._ask_planner() if tape is None else tape.plan(self._ask_planner, self._history, self._acting)
         )
@@ -195,13 +192,18 @@ class Turn:
             raise ModelDenied(why.person)
         self._run.sending(self._read)
         self._run.reporter.tell(Progress(self._progress()), self._read)
-        return self._wait_for_plan()
+        source = self._wait_for_plan()
+        if not source:
+            self._run.course.check(steers=False)
+        return source
 
     def _progress(self) -> str:
         return "Planning again" if self._history else "Planning"
 
     def _wait_for_plan(self) -> str:
-        return self._bridge.wait(self._planner.plan(self._task, self._interpreter.names, self._history))
+        """Return no text at an abort."""
+        plan = partial(self._planner.plan, self._task, self._interpreter.names, self._history)
+        return self._bridge.wait(self._run.course.unless_aborted(plan)) or ""
 
     def _kept_from_planner(self, last: Ending, why: str) -> Ending:
         """End the task, since the planner's model may not be told how the `last` plan ended."""

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Final, Literal
+from typing import TYPE_CHECKING, Any, Final, Literal
+
+if TYPE_CHECKING:
+    from camel_deep.labels import Label
+    from camel_deep.models import Usage
 
 Status = Literal["done", "rejected", "denied", "paused", "failed"]
 
@@ -97,6 +101,14 @@ class RunResult:
     """The source of each of the root's attempts."""
     pending: ApprovalRequest | None = None
     """The call that a "paused" run stopped at."""
+    label: Label | None = field(default=None, compare=False, repr=False)
+    """That of `output` and `value` together. None if either is withheld."""
+    usage: Usage | None = None
+    """The requests and tokens of all the run's models. None if withheld."""
+    structured: bool = False
+    """Whether `value` has been validated against an `output_schema`. `output` is then its JSON."""
+    follow_ups: list[RunResult] = field(default_factory=list)
+    """The results of the turns that followed it in one `Thread.send`."""
 
     @property
     def queued(self) -> list[CallRecord]:
@@ -107,7 +119,7 @@ class RunResult:
     def answer(self) -> str:
         """The printed text, then the last expression unless the plan has just printed it."""
         printed = self.output.removesuffix("\n")
-        if self.value is None:
+        if self.value is None or self.structured:
             return printed
         try:
             last = str(self.value).removesuffix("\n")

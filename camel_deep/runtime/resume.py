@@ -22,8 +22,11 @@ from camel_deep.runtime.opened import Models, ModelSpec
 from camel_deep.runtime.replay import replay
 from camel_deep.runtime.result import ResumeError, RunResult
 from camel_deep.runtime.run import OnAsk, Setup
+from camel_deep.runtime.structured import OutputSchema
 from camel_deep.runtime.tape import Choice, Given, Refused, Tape
 from camel_deep.runtime.team.config import SubAgentSpec, team_options
+from camel_deep.runtime.threads import store
+from camel_deep.runtime.threads.options import TurnOptions
 from camel_deep.runtime.toolkits import KitOptions
 from camel_deep.text import printable
 
@@ -69,6 +72,7 @@ def resume_run(
     execution: Any = None,
     browser: Any = None,
     skills: Any = None,
+    output_schema: Any = None,
     subagents: Iterable[SubAgentSpec] | None = None,
 ) -> RunResult:
     """Carry on a run that paused or was cut off. No effect and no model call is repeated.
@@ -86,6 +90,7 @@ def resume_run(
         owner: The one that the run began with, if any.
         principal: The run's own stays. Naming another is refused.
         skills: Needed only for ADK `Skill` objects. Memory and skills' folders come from the record.
+        output_schema: The one that the run began with, if any.
         subagents: The ones that the run began with. Its mode and bounds for delegation stay.
 
     The other arguments are those of `run_plan`. Raises `ResumeError`, with nothing run or recorded,
@@ -98,7 +103,7 @@ def resume_run(
     setup = replace(
         setup, principal=principal, kits=KitOptions(execution, browser), team=team_options(subagents)
     )
-    setup = replace(setup, guidance=Guidance(skills=skills))
+    setup = replace(setup, guidance=Guidance(skills=skills), turn=_turn(output_schema))
     return resume(Reply(run, answer, pending_id, approver), setup, model, quarantine_model)
 
 
@@ -133,6 +138,7 @@ async def aresume_run(
     execution: Any = None,
     browser: Any = None,
     skills: Any = None,
+    output_schema: Any = None,
     subagents: Iterable[SubAgentSpec] | None = None,
 ) -> RunResult:
     """Do what `resume_run` does, without blocking the event loop."""
@@ -142,8 +148,12 @@ async def aresume_run(
     setup = replace(
         setup, principal=principal, kits=KitOptions(execution, browser), team=team_options(subagents)
     )
-    setup = replace(setup, guidance=Guidance(skills=skills))
+    setup = replace(setup, guidance=Guidance(skills=skills), turn=_turn(output_schema))
     return await aresume(Reply(run, answer, pending_id, approver), setup, model, quarantine_model)
+
+
+def _turn(output_schema: Any) -> TurnOptions:
+    return TurnOptions(schema=None if output_schema is None else OutputSchema(output_schema))
 
 
 async def aresume(
@@ -168,7 +178,10 @@ def _resume(
         raise TypeError("state_dir must be the folder in which the run is recorded")
     if reply.answer == "reject":
         return reject(reply, setup.state_dir, setup.owner)
-    with _held(reply, setup.state_dir, setup.owner) as (journal, history):
+    with (
+        _held(reply, setup.state_dir, setup.owner) as (journal, history),
+        store.held(journal, history.start.thread if history.start.conversation else None),
+    ):
         start, tape = history.start, Tape(history.run, journal, history)
         if setup.policy.digest != start.policy_digest:
             raise Refused(
@@ -186,6 +199,8 @@ def _resume(
                 f"run {history.run} began without interrupt_on for {', '.join(added)}\n"
                 "help: leave that out, or reject the run and start a new one"
             )
+        if start.output_schema not in (None, setup.turn.schema and setup.turn.schema.text):
+            raise Refused(f"run {history.run} began with an output_schema\nhelp: pass the same one")
         interrupt_on = dict.fromkeys(start.interrupt_on, True)
         setup = replace(setup, interrupt_on=interrupt_on, approver=reply.approver or setup.approver)
         job, setup = _job_of(start, models, planner, quarantine), replace(setup, principal=start.principal)
@@ -258,7 +273,7 @@ def _held(
             if reply.answer is not None:
                 _check_answer(history, reply)
             yield journal, history
-    except (Refused, Busy, Conflict, NoJournal, UnknownRun) as refusal:
+    except (Refused, Busy, Conflict, NoJournal, UnknownRun, store.ThreadError) as refusal:
         raise ResumeError(printable(str(refusal))) from None
 
 

@@ -6,11 +6,12 @@ import keyword
 import os
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from inspect import Signature, isawaitable
 from typing import TYPE_CHECKING, Any
 
-from camel_deep.labels import CLEAN, Label, Labeled, Origin, Part, Shaped, join
+from camel_deep.labels import CLEAN, Label, Labeled, Origin, Part, Shaped, join, join_all
 from camel_deep.models.errors import NotEnoughInformation
 from camel_deep.plan import Interpreter
 from camel_deep.plan.host import HostCall, HostFunction
@@ -23,16 +24,19 @@ from camel_deep.runtime.bridge import Aborted, Bridge
 from camel_deep.runtime.briefing import Briefings
 from camel_deep.runtime.closure import Unsafe, Watch
 from camel_deep.runtime.completed import CompletedWrites
+from camel_deep.runtime.course import Course, Steered
 from camel_deep.runtime.endings import NOTHING_RAN, Ending, ending_of, unsafe_ending
 from camel_deep.runtime.events import Event, Progress
 from camel_deep.runtime.gate import Gate, Gated
 from camel_deep.runtime.gates import open_gate
+from camel_deep.runtime.provenance import label_of
 from camel_deep.runtime.record import Entry, MemoryRecord
 from camel_deep.runtime.report import Reporter
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.setup import QUERY, OnAsk, Setup
 from camel_deep.runtime.team.stops import TaskFailed
 from camel_deep.runtime.toolbox import Toolbox
+from camel_deep.runtime.usage import Allowance
 from camel_deep.tools.base import Tool
 from camel_deep.tools.functions import ContextFactory
 
@@ -41,6 +45,7 @@ if TYPE_CHECKING:
     from camel_deep.runtime.tape import Tape
     from camel_deep.runtime.team.roster import Roster
     from camel_deep.runtime.team.turns import Turns
+    from camel_deep.runtime.threads.conversation import Conversation
 
 __all__ = ["OnAsk", "Run", "Setup", "check_principal"]
 
@@ -90,6 +95,9 @@ class Run:
         ask = None if setup.on_ask is None else self._ask
         self.gate = self._gate_with(self.reporter, bridge, ask, completed, setup.interrupted)
         self.gate.turns = self._turns
+        self.course = self.gate.course = Course(setup.turn.helm, tape)
+        self.allowance = Allowance(policy.limits)
+        self._delegates: list[Interpreter] = []
         if completed is not None:
             completed.on_replay = self.reporter.replayed
         briefings = Briefings(setup.guidance, setup.team.subagents, tape, completed is not None)
@@ -108,7 +116,7 @@ class Run:
         self.stubs: list[Stub] = []
         """What the root's plans may call."""
         functions = self._host_functions(quarantine, has_planner=completed is not None)
-        self.interpreter = self.new_interpreter(functions)
+        self.interpreter = self._interpreter(functions, self._root_kind())
         self.inputs = {name: _label_input(name, value) for name, value in (setup.inputs or {}).items()}
         if tape is not None:
             for tool in self.given_tools:
@@ -123,14 +131,46 @@ class Run:
         for name, value in self.inputs.items():
             _check_input_name(name, functions)
             self.interpreter.bind(name, value)
+        self.conversation = self._conversation(functions)
         self.gate.watch = self._verified()
+
+    def _root_kind(self) -> type[Interpreter]:
+        if self.tape is None or self.tape.conversation is None:
+            return Interpreter
+        from camel_deep.plan.carry.carrier import Carrier
+
+        return Carrier
+
+    def _conversation(self, functions: list[HostFunction]) -> Conversation | None:
+        if self.tape is None or self.tape.conversation is None:
+            return None
+        from camel_deep.runtime.threads.conversation import Conversation
+
+        return Conversation(self, [function.name for function in functions])
 
     def new_interpreter(self, functions: list[HostFunction]) -> Interpreter:
         """Return one with variables of its own, under the limits that the whole team shares."""
+        self._delegates.append(self._interpreter(functions, Interpreter))
+        return self._delegates[-1]
+
+    def everything(self) -> Label:
+        """Return the label of all that the team has been given or has acted on.
+
+        A planner may be told its origins, so none of them is one that a sub-agent's plan picked.
+        """
+        own = join(self.interpreter.received, self.conditions)
+        calls = (label_of(entry.request) for entry in self.record.entries)
+        rest = join_all([*(each.received for each in self._delegates), *calls, self._sent])
+        if own.covers(rest):
+            return own
+        origin = Origin("this run", None, None, None, not rest.trust, rest.classes, rest.readers)
+        return join(own, Label.make(rest.trust, rest.classes, rest.readers, [origin]))
+
+    def _interpreter(self, functions: list[HostFunction], kind: type[Interpreter]) -> Interpreter:
         errors = [NotEnoughInformation] if self.roster is None else [NotEnoughInformation, TaskFailed]
         clock = {} if self.tape is None else {"clock": self.tape.clock}
         poll = self._bridge.check_cancelled
-        return Interpreter(functions, self.policy.limits, errors, poll=poll, spent=self._spent, **clock)
+        return kind(functions, self.policy.limits, errors, poll=poll, spent=self._spent, **clock)
 
     def _gate_with(self, *arguments: Any) -> Gate:
         return open_gate(self._setup, self.tape, self.reporter, *arguments)
@@ -184,6 +224,8 @@ class Run:
                 self.gate.watch.receive(f"The input {name}", value)
             if self.gate.watch is not None:
                 self.gate.watch.receive("The planner's memory", Part(None, self.briefing.label))
+                if self.conversation is not None:
+                    self.gate.watch.receive("The thread's history", Part(None, self.conversation.read))
         except Unsafe as halt:
             return self.result(unsafe_ending(NOTHING_RAN, halt, self.reporter))
         return None
@@ -282,6 +324,8 @@ class Run:
         outcome = self.interpreter.run(source, conditions)
         if isinstance(outcome.halt, Aborted):
             raise outcome.halt
+        if isinstance(outcome.halt, Steered):
+            return Ending("failed", outcome)
         if self.completed is None:
             outcome = with_setup_help(outcome)
         return ending_of(outcome, conditions, self.reporter)
@@ -297,6 +341,9 @@ class Run:
         no_value = None if value.value is None else reporter.refusal(value.label)
         if status == "done" and (refusal := no_output or no_value):
             status, error = "denied", refusal.person
+        label = join(output.label, value.label)
+        # How much was sent to models tells of the data.
+        shows_usage = not self.policy.limits_answer or reporter.admits(self.everything())
         return RunResult(
             run=reporter.run,
             status=status,
@@ -306,6 +353,8 @@ class Run:
             calls=reporter.calls,
             plans=reporter.plans,
             pending=ending.pending,
+            label=label if reporter.admits(label) else None,
+            usage=replace(self.allowance.used) if shows_usage else None,
         )
 
 

@@ -12,6 +12,7 @@ from camel_deep.runtime.briefing import Guidance
 from camel_deep.runtime.events import OnEvent
 from camel_deep.runtime.result import ApprovalRequest, Approved
 from camel_deep.runtime.team.config import TeamOptions
+from camel_deep.runtime.threads.options import TurnOptions
 from camel_deep.runtime.toolkits import KitOptions
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Setup:
     principal: str | None = None
     """Whom the run is for. The host has authenticated them."""
     team: TeamOptions = field(default_factory=TeamOptions)
+    turn: TurnOptions = field(default_factory=TurnOptions)
     guidance: Guidance = field(default_factory=Guidance)
 
     @property

@@ -5,17 +5,15 @@ Resuming, replaying and recovering from a crash all run the plans again from the
 
 from __future__ import annotations
 
-import copy
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import astuple
 from datetime import UTC, datetime, tzinfo
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from camel_deep.audit import entries
 from camel_deep.audit.errors import JournalError
 from camel_deep.audit.values import Codec
-from camel_deep.models import Model, ModelError, Usage
+from camel_deep.models import ModelError
 from camel_deep.models.errors import ModelDenied
 from camel_deep.plan.host import Halt
 from camel_deep.runtime.gate import Acting, Unrecorded
@@ -28,7 +26,15 @@ if TYPE_CHECKING:
 E = TypeVar("E", bound=entries.Entry)
 Choice = Literal["approve", "reject", "retry", "skip"]
 
-_NOT_STEPS = (entries.Start, entries.Question, entries.Shown, entries.End)
+_NOT_STEPS = (
+    entries.Start,
+    entries.Question,
+    entries.Shown,
+    entries.End,
+    entries.Exchange,
+    entries.Variables,
+    entries.Recall,
+)
 
 
 class Refused(Halt):
@@ -77,7 +83,15 @@ class Tape:
         self._past = deque(e for e in (history.entries if history else ()) if not isinstance(e, _NOT_STEPS))
         self._past_times: deque[str] = deque()
         self._times: list[str] = []
-        self._counted: list[tuple[Model, Model]] = []
+        self.tokens: Callable[[], list[int] | None] = lambda: None
+        """Gives the requests, input tokens and output tokens since it was last called."""
+        self.conversation = self.start.conversation if self.start else None
+        """The thread as this turn found it."""
+
+    @property
+    def last(self) -> int:
+        """The number of the run's last entry."""
+        return self._last
 
     def peek(self) -> entries.Entry | None:
         """Return the next recorded step, or None if the next is a new one."""
@@ -176,22 +190,3 @@ class Tape:
         if plan.source is None:
             raise (ModelDenied if plan.denied else ModelError)(plan.error)
         return plan.source
-
-    def counting(self, model: Model) -> Model:
-        """Return a view of `model` with a count of its own, since other runs may share the model."""
-        view = copy.copy(model)
-        view.usage = Usage()
-        self._counted.append((view, model))
-        return view
-
-    def tokens(self) -> list[int] | None:
-        """Return the requests, input tokens and output tokens since this was last called."""
-        total = [0, 0, 0]
-        for view, model in self._counted:
-            used, view.usage = view.usage, Usage()
-            if used.requests:
-                model.usage.requests += used.requests
-                model.usage.input_tokens += used.input_tokens
-                model.usage.output_tokens += used.output_tokens
-                total = [a + b for a, b in zip(total, astuple(used), strict=True)]
-        return total if total[0] else None

@@ -169,9 +169,9 @@ def test_mistakes_are_found_when_the_agent_is_made(options, error):
         create_deep_agent(**{"model": ScriptedModel(), "policy": POLICY, **options})
 
 
-def test_keywords_of_adk_deepagents_are_accepted_only_when_empty():
+def test_keywords_of_adk_deepagents_may_be_empty_but_not_misspelt():
     assert create_deep_agent(ScriptedModel([]), policy=POLICY, subagents=None, skills=[]).name == "deep_agent"
-    with pytest.raises(ValueError, match="backend_factory is not supported by this version"):
-        create_deep_agent(ScriptedModel([]), policy=POLICY, backend_factory=print)
+    with pytest.raises(ValueError, match="backend and backend_factory were both given"):
+        create_deep_agent(ScriptedModel([]), policy=POLICY, backend=print, backend_factory=print)
     with pytest.raises(TypeError, match="unexpected keyword argument 'tols'"):
         create_deep_agent(ScriptedModel([]), policy=POLICY, tols=None)

@@ -59,7 +59,7 @@ def camel_deep(*arguments, **options) -> subprocess.CompletedProcess:
 
 def one_object(text: str) -> dict:
     record = json.loads(text, parse_constant=lambda name: pytest.fail(f"{name} is not strict JSON"))
-    assert list(record) == ["run", "status", "output", "error", "calls"]
+    assert list(record) == ["run", "status", "output", "error", "calls", "usage"]
     return record
 
 

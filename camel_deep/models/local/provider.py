@@ -30,6 +30,7 @@ class Local(Provider):
 
     timeout = 1_800
     chunk_bytes = 12_000
+    window = 7_000
 
     def __init__(self, spec: str, file: Path | None, progress: Progress) -> None:
         super().__init__(spec)

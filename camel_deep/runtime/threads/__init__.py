@@ -1,0 +1,1 @@
+"""Conversations: runs that share a history and variables."""
