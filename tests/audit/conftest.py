@@ -1,3 +1,4 @@
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -6,14 +7,18 @@ from subprocess import CompletedProcess
 import pytest
 
 from camel_deep.cli import main
-from camel_deep.state import SIGNING_KEY_VARIABLE, STORAGE_KEY_VARIABLE
+from camel_deep.state import DATABASE_VARIABLE, SIGNING_KEY_VARIABLE, STORAGE_KEY_VARIABLE
 from tests.audit.support import fill
+from tests.postgres.support import _database, database, engine
+
+__all__ = ["_database", "database", "engine"]
 
 
 @pytest.fixture(scope="session")
 def filled(tmp_path_factory: pytest.TempPathFactory) -> Path:
     state = tmp_path_factory.mktemp("filled") / "state"
     with pytest.MonkeyPatch.context() as patch:
+        patch.delenv(DATABASE_VARIABLE, raising=False)
         patch.delenv(SIGNING_KEY_VARIABLE, raising=False)
         patch.delenv(STORAGE_KEY_VARIABLE, raising=False)
         fill(state)
@@ -23,6 +28,9 @@ def filled(tmp_path_factory: pytest.TempPathFactory) -> Path:
 @pytest.fixture
 def state(filled: Path, tmp_path: Path) -> Path:
     """A state directory with the journal of `fill`, for one test to alter."""
+    if DATABASE_VARIABLE in os.environ:
+        fill(tmp_path / "state")
+        return tmp_path / "state"
     return shutil.copytree(filled, tmp_path / "state")
 
 

@@ -1,5 +1,6 @@
 """A small journal, and the means to alter it as someone with access to the file could."""
 
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -9,6 +10,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from camel_deep.audit import chain
 from camel_deep.audit.chain import Head, Row
 from camel_deep.audit.journal import Journal
+from camel_deep.state import DATABASE_VARIABLE
+from tests.postgres.support import query
 
 ROOT = Path(__file__).resolve().parents[2]
 SECRET = "DE89370400440532013000"
@@ -32,6 +35,8 @@ def fill(state: Path, signing_key=None, new_key=None) -> None:
 
 
 def sql(state: Path, statement: str, *values) -> list[tuple]:
+    if url := os.environ.get(DATABASE_VARIABLE):
+        return query(url, statement.replace("?", "%s"), *values)
     with closing(sqlite3.connect(state / "journal.sqlite3", isolation_level=None)) as db:
         db.execute("PRAGMA synchronous = OFF")
         if ";" in statement:

@@ -17,8 +17,10 @@ from camel_deep.audit.errors import Busy, Conflict, JournalError, NoJournal, Tam
 from camel_deep.audit.journal import Journal
 from camel_deep.audit.verify import verify
 from tests.audit.support import ENTRIES, SECRET, every_byte, fill, sql
+from tests.postgres.support import on_both_engines
 
 
+@on_both_engines
 def test_entries_come_back_as_they_were_written(tmp_path):
     private = {"text": "\ud83d\ude00 \udc80 \0 é 😀  ", "big": 10**40, "nested": [{"a": None}, 1.5]}
     with Journal(tmp_path / "a b?#%" / "state") as journal:
@@ -31,6 +33,7 @@ def test_entries_come_back_as_they_were_written(tmp_path):
     ]
 
 
+@on_both_engines
 def test_runs_are_listed_and_found_by_prefix(state):
     with Journal(state) as journal:
         journal.begin("alpha2")
@@ -44,6 +47,7 @@ def test_runs_are_listed_and_found_by_prefix(state):
                 journal.find(prefix)
 
 
+@on_both_engines
 def test_a_refused_entry_leaves_nothing_behind(state):
     with Journal(state) as journal:
         for attempt, words in [
@@ -61,6 +65,7 @@ def test_a_refused_entry_leaves_nothing_behind(state):
     verify(state)
 
 
+@on_both_engines
 def test_expect_last_admits_one_of_two_writers(state):
     with Journal(state) as one, Journal(state) as other:
         one.begin("new")
@@ -72,6 +77,7 @@ def test_expect_last_admits_one_of_two_writers(state):
                 one.append("new", "k", {}, None, durable=False, expect_last=stale)
 
 
+@on_both_engines
 def test_opening_an_existing_journal_creates_nothing(tmp_path):
     with pytest.raises(NoJournal):
         Journal.open_existing(tmp_path / "state")
@@ -112,12 +118,14 @@ def test_secrets_are_private_whatever_the_umask(tmp_path):
     assert files == {0o600}
 
 
+@on_both_engines
 def test_a_key_that_others_can_read_is_refused(state):
     (state / "keys" / "storage.key").chmod(0o644)
     with Journal(state) as journal, pytest.raises(JournalError, match="chmod 600"):
         journal.begin("later")
 
 
+@on_both_engines
 def test_no_value_or_hash_of_one_is_stored_and_equal_values_differ(state):
     stored = every_byte(state)
     for plain in (SECRET, json.dumps(SECRET), json.dumps({"iban": SECRET}, separators=(",", ":"))):
@@ -164,6 +172,7 @@ def test_a_key_given_in_place_of_its_path_is_not_echoed(tmp_path, monkeypatch):
     assert pem.splitlines()[1] not in str(caught.value)
 
 
+@on_both_engines
 def test_every_key_verifies_after_rotations_and_open_journals_follow(state):
     first = keys.read_public_key(state / "journal.pub")
     with Journal(state) as one, Journal(state) as other:
@@ -183,6 +192,7 @@ def test_every_key_verifies_after_rotations_and_open_journals_follow(state):
         journal.entries("after")
 
 
+@on_both_engines
 def test_an_erased_run_keeps_its_outline_and_the_erase_is_recorded(state):
     with Journal(state) as journal:
         assert journal.erase("alpha", by="grace")
@@ -235,6 +245,7 @@ def test_a_key_put_back_after_an_erase_is_caught(state, filled):
         verify(state)
 
 
+@on_both_engines
 def test_a_run_in_progress_cannot_be_erased(state):
     with Journal(state) as journal, journal.hold("alpha"), pytest.raises(Busy):
         journal.erase("alpha", by="ada")

@@ -1,6 +1,9 @@
 import pytest
 
 from tests.files.driver import ALLOW_ALL, KINDS, Files, make_backend
+from tests.postgres.support import _database, database, engine
+
+__all__ = ["_database", "database", "engine"]
 
 
 @pytest.fixture(params=KINDS)

@@ -15,6 +15,9 @@ from camel_deep.labels import Label, Origin, Part, Trust
 from camel_deep.state import default_state_dir
 from camel_deep.tools.files import DiskBackend, WorkspaceError, handles
 from tests.files.driver import HOSTILE, PII, TRUST_ALL, Files, facts, fill
+from tests.postgres.support import on_both_engines, sqlite_only
+
+pytestmark = on_both_engines
 
 MARKER = ".camel-deep-labels"
 OPEN = ("trusted", set(), None)
@@ -35,6 +38,7 @@ def change(query):
         db.execute(query)
 
 
+@sqlite_only
 def test_a_label_is_read_back_with_its_origins(root):
     origin = Origin("get_emails", 4, 2, "/in\udcff", False, frozenset({"pii"}), frozenset())
     tools(root).write_file("/f", Part("x", Label.of(origin)))
@@ -91,6 +95,7 @@ def test_labels_follow_a_move_and_a_copy_cannot_clear_them(root, tmp_path):
     assert (facts(tools(copy).label("/f")), facts(tools(moved).label("/f"))) == (OPEN, facts(PII))
 
 
+@sqlite_only
 def test_another_store_is_refused_with_the_fix(root, tmp_path):
     early = tools(root, tmp_path / "second")
     tools(root, tmp_path / "first").write_file("/sub/f", Part("x", PII))
@@ -109,6 +114,7 @@ def test_another_store_is_refused_with_the_fix(root, tmp_path):
     assert facts(tools(root, tmp_path / "moved").label("/sub/f")) == facts(PII)
 
 
+@sqlite_only
 def test_nested_workspaces_share_labels(root, tmp_path):
     tools(root / "sub").write_file("/inner", Part("x", PII))
     with pytest.raises(PermissionError, match="another state directory"):
@@ -127,6 +133,7 @@ def test_a_damaged_marker_fails_closed(root, text):
         DiskBackend(root)
 
 
+@sqlite_only
 def test_a_damaged_or_newer_store_fails_closed(root):
     tools(root).write_file("/f", Part("x", PII))
     assert json.loads((root / MARKER).read_text())["version"] == 1
@@ -138,6 +145,7 @@ def test_a_damaged_or_newer_store_fails_closed(root):
         DiskBackend(root)
 
 
+@sqlite_only
 def test_nothing_is_written_if_its_label_cannot_be(root):
     files = tools(root, root.parent / "file/state")
     (root.parent / "file").write_text("")

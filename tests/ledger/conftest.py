@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from tests.audit.conftest import cli
+from tests.postgres.support import _database, database, engine
 
-__all__ = ["cli"]
+__all__ = ["_database", "cli", "database", "engine"]
 
 
 @pytest.fixture

@@ -12,7 +12,10 @@ from camel_deep.runtime.once import spelling_of
 from camel_deep.runtime.replay import replay
 from tests.audit.support import every_byte, sql
 from tests.ledger.support import ASK, BASE, DEFER, ROUTINE, Office
+from tests.postgres.support import on_both_engines, sqlite_only
 from tests.resume.support import history
+
+pytestmark = on_both_engines
 
 DAY = 86_400
 PER_RUN = ROUTINE.replace('"day"', '"run"').replace('once_per = ["invoice"]', "")
@@ -58,6 +61,7 @@ def test_neither_an_error_nor_an_erase_frees_anything(state, cli):
     assert not any(text in every_byte(state).lower() for text in (b"77123", b"61.25"))
 
 
+@sqlite_only
 def test_the_name_of_a_row_depends_on_a_key(tmp_path):
     names = []
     for folder in (tmp_path / "a", tmp_path / "b"):
@@ -79,7 +83,7 @@ def test_verify_finds_an_altered_ledger(state, cli, change):
 def test_an_edited_row_denies(state):
     office = Office(state, ROUTINE)
     office.run("pay(1, 1)")
-    sql(state, "UPDATE ledger SET sealed = zeroblob(92) WHERE kind = 'day'")
+    sql(state, "UPDATE ledger SET sealed = ? WHERE kind = 'day'", bytes(92))
     assert "altered or damaged" in office.run("pay(2, 1)").error
     assert len(office.paid) == 1
 

@@ -12,6 +12,9 @@ from camel_deep import Policy, ResumeError, approve_queued, queued_calls, resume
 from camel_deep.audit.journal import Journal
 from tests.audit.support import ROOT
 from tests.ledger.support import BASE, DEFER, ROUTINE
+from tests.postgres.support import on_both_engines
+
+pytestmark = on_both_engines
 
 RULES = Policy.parse(BASE + ROUTINE + DEFER)
 

@@ -8,8 +8,11 @@ import pytest
 from camel_deep import Policy, ResumeError, queued_calls, reject_queued
 from camel_deep.runtime.replay import replay
 from tests.ledger.support import ANY, BASE, DEFER, IBAN, ROUTINE, Office
+from tests.postgres.support import on_both_engines
 from tests.resume.support import history
 from tests.runtime.support import plan_and_run
+
+pytestmark = on_both_engines
 
 DAY = 86_400
 BATCH = "for invoice in 'AB':\n    print(pay(invoice, 60))"

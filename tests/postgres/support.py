@@ -1,5 +1,6 @@
 """The real server that `.ci/postgres` starts."""
 
+import multiprocessing
 import os
 from contextlib import contextmanager
 
@@ -8,6 +9,18 @@ import pytest
 from camel_deep.audit import keys
 from camel_deep.state import DATABASE_VARIABLE, SIGNING_KEY_VARIABLE, STORAGE_KEY_VARIABLE
 from tests.components import missing
+
+
+def at_once(count, work):
+    """Return the exit codes of `count` processes that start together."""
+    fork = multiprocessing.get_context("fork")
+    start = fork.Barrier(count)
+    processes = [fork.Process(target=lambda n=n: (start.wait(), work(n))) for n in range(count)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    return [process.exitcode for process in processes]
 
 
 def query(url, statement, *values):
@@ -59,3 +72,16 @@ def workers(database, monkeypatch, tmp_path_factory):
     monkeypatch.setenv(SIGNING_KEY_VARIABLE, str(folder / "key"))
     monkeypatch.setenv(STORAGE_KEY_VARIABLE, str(folder / "key.storage"))
     return database
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def engine(request):
+    """Runs a test against each database in turn."""
+    if request.param == "postgres":
+        request.getfixturevalue("database")
+    return request.param
+
+
+on_both_engines = pytest.mark.usefixtures("engine")
+sqlite_only = pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
+"""Excepts a test from a module's `on_both_engines`."""

@@ -213,9 +213,11 @@ class DiskBackend(Backend):
 
     @contextmanager
     def locked(self, path: str) -> Iterator[None]:
+        folder = split(native(path))[0]
         with ExitStack() as stack:
             with suppress(FileNotFoundError):
-                handles.lock(stack.enter_context(self._walk(split(native(path))[0]))[-1])
+                handles.lock(stack.enter_context(self._walk(folder))[-1])
+            stack.enter_context(self._store.editing(child(str(self.root), folder[1:])))
             yield
 
     def locate(self, host_path: Path) -> list[str]:

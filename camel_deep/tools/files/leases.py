@@ -10,8 +10,8 @@ import errno
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -37,10 +37,9 @@ def lease(
 
     Gives a check for a long holder to repeat, which raises OSError if it must stop.
     """
-    claim = {"version": VERSION, "use": use, "paths": [fold_path(path) for path in paths]}
     deadline = time.monotonic() + _WAIT_SECONDS
     with ExitStack() as held:
-        while (check := _try(state_dir, claim, held)) is None:
+        while (check := _try(state_dir, use, paths, held)) is None:
             if time.monotonic() > deadline:
                 raise failure(errno.EBUSY, "Another run's command is still using these files")
             check_cancelled()
@@ -48,11 +47,15 @@ def lease(
         yield check
 
 
-def _try(state_dir: Path, claim: dict[str, Any], held: ExitStack) -> Callable[[], None] | None:
+def _try(state_dir: Path, use: Use, paths: list[str], held: ExitStack) -> Callable[[], None] | None:
+    claim: dict[str, Any] = {"version": VERSION, "use": use, "paths": list(map(fold_path, paths))}
     try:
         if (url := database_url(state_dir)) is not None:
             from camel_deep.tools.files.postgres import take_lease
 
+            # Machines may mount one folder at different paths. A match by chance only makes one wait.
+            around = {folder for path in paths for folder in Path(path).parents[:-1]}
+            claim |= {"inodes": _inodes(paths), "around": _inodes([*paths, *around])}
             return take_lease(url, claim, partial(_clash, claim), held)
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         (state_dir / LEASES).mkdir(mode=0o700, exist_ok=True)
@@ -61,6 +64,14 @@ def _try(state_dir: Path, claim: dict[str, Any], held: ExitStack) -> Callable[[]
         raise failure(errno.EIO, f"Cannot use {LEASES} ({error.cause}: {error.fix})") from None
     except OSError as error:
         raise failure(errno.EIO, f"Cannot use {LEASES} in the state directory ({error.strerror})") from None
+
+
+def _inodes(paths: Sequence[str | Path]) -> list[int]:
+    found = []
+    for path in paths:
+        with suppress(OSError):
+            found.append(os.lstat(path).st_ino)
+    return found
 
 
 def _take(folder: Path, claim: dict[str, Any], held: ExitStack) -> bool:
@@ -104,6 +115,8 @@ def _clash(claim: dict[str, Any], other: dict[str, Any]) -> bool:
         return True
     if claim["use"] == other["use"] != "changing":
         return False
+    if any(set(a.get("inodes", ())) & set(b.get("around", ())) for a, b in ((claim, other), (other, claim))):
+        return True
     return any(
         below(ours, theirs) or below(theirs, ours) for ours in claim["paths"] for theirs in other["paths"]
     )

@@ -23,6 +23,7 @@ STOP_SECONDS = 15.0
 EXPIRE_SECONDS = 45.0
 """Others wait this long, by the server's clock. A lock would be freed while a cut-off command still ran."""
 
+_EDIT_WAIT_SECONDS = 30
 _PART = "files"
 _SCHEMA = (
     "CREATE TABLE store (id text PRIMARY KEY)",
@@ -54,6 +55,23 @@ class SharedTables:
 
     def transaction(self) -> AbstractContextManager[None]:
         return self._session.writing(_PART)
+
+    @contextmanager
+    def editing(self, folder: str) -> Iterator[None]:
+        """Keep other machines from editing in a folder, which a lock on the folder itself may not."""
+        deadline = time.monotonic() + _EDIT_WAIT_SECONDS
+        with ExitStack() as held:
+            while True:
+                try:
+                    held.enter_context(self._session.hold(f"folder {folder!a}", wait=False))
+                    break
+                except BlockingIOError:
+                    if time.monotonic() > deadline:
+                        raise failure(errno.EBUSY, "Another worker keeps the folder locked") from None
+                    time.sleep(0.01)
+                except DatabaseError as error:
+                    raise failure(errno.EIO, f"Cannot lock the folder ({error.cause}: {error.fix})") from None
+            yield
 
     def connect(self, *, create: bool) -> str | None:
         if self._identity is not None:

@@ -13,7 +13,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -146,6 +146,10 @@ class LabelStore:
                 where, values = _select(place, name)
                 with self._db.transaction():
                     self._db.execute(f"DELETE FROM labels WHERE {where} OR stamp = ?", [*values, stamp])
+
+    def editing(self, host_folder: str) -> AbstractContextManager[None]:
+        """Take a turn at a folder among the machines that share the store. No label relies on it."""
+        return nullcontext() if isinstance(self._db, SqliteTables) else self._db.editing(host_folder)
 
     @cached_property
     def _db(self) -> SqliteTables | SharedTables:
