@@ -173,7 +173,7 @@ def _named(request: Request) -> Iterator[tuple[str, str]]:
 
 def _speaks_of(source: Source, path: str, folder: Region | None) -> bool:
     if source.paths is None:
-        return source.fields is None and source.tools is not None and "read_file" in source.tools.include
+        return source.fields is None and (source.tools is None or source.tools.has("read_file"))
     if source.paths.may_have(path):
         return True
     return any(below(p, path) or (folder and folder.may_meet(p)) for p in source.paths.include)
