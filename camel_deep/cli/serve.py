@@ -39,6 +39,7 @@ def add_commands(commands: Commands) -> None:
     add("--url", metavar="URL", help="the https address that callers use; needed beyond loopback")
     add("--tls-cert", metavar="FILE", help="serve https with this certificate chain")
     add("--tls-key", metavar="FILE", help="and this private key")
+    add("--reply-key", metavar="FILE", help="sign each reply to a delegating agent, with its label")
     add("--limit", metavar="NAME=N", action="append", default=[], help="change a limit, as in runs=64")
 
     group = add_group(commands, "token", "make, list and revoke the tokens that `serve` takes")

@@ -47,7 +47,7 @@ def serve(options: argparse.Namespace, report: Report) -> Exit:
         from camel_deep.serve.app import create_app
         from camel_deep.serve.server import Server, listen
 
-        app = create_app(_agent(options), url=options.url, limits=limits)
+        app = create_app(_agent(options), url=options.url, limits=limits, reply_key=options.reply_key)
         tokens = Tokens(app.state.service.records.state_dir)
         if not tokens.all():
             raise UsageError(
@@ -126,6 +126,7 @@ def _agent(options: argparse.Namespace) -> BaseAgent:
         quarantine_model=options.quarantine_model,
         base_url=options.base_url,
         state_dir=folder,
+        principal=lambda context: context.user_id,  # The service puts each token's caller in its place.
     )
 
 

@@ -15,6 +15,7 @@ from a2a.server.request_handlers.request_handler import RequestHandler
 from a2a.server.routes.common import ServerCallContextBuilder
 from a2a.types import a2a_pb2 as a2a
 from a2a.utils import errors
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from starlette.requests import Request
 
 from camel_deep.adk.markdown import as_text
@@ -73,8 +74,8 @@ class CallerContext(ServerCallContextBuilder):
 
 
 class Handler(RequestHandler):
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, service: Service, reply_key: Ed25519PrivateKey | None) -> None:
+        self._service, self._reply_key = service, reply_key
 
     async def on_message_send(self, params: a2a.SendMessageRequest, context: ServerCallContext) -> a2a.Task:
         with self._as(context) as caller:
@@ -167,7 +168,10 @@ class Handler(RequestHandler):
             raise Declined(400, "A message must have the user's role.")
         answer = parts.answer_in(message)
         if answer is None and not message.task_id:
-            asked, id = parts.asked_in(message), message.context_id or os.urandom(16).hex()
+            asked, id = (
+                parts.asked_in(message, service.policy.digest),
+                message.context_id or os.urandom(16).hex(),
+            )
             session, _ = await asyncio.to_thread(service.records.open_session, caller.name, id)
             return await service.begin(caller, session, *asked)
         if answer is not None and answer.run != message.task_id:
@@ -193,7 +197,7 @@ class Handler(RequestHandler):
     def _task(self, report: Report, with_answer: bool = True) -> a2a.Task:
         task = a2a.Task(id=report.run, context_id=report.session, status=self._status(report))
         if with_answer and task.status.state == a2a.TASK_STATE_COMPLETED:
-            task.artifacts.append(parts.artifact_of(report))
+            task.artifacts.append(parts.artifact_of(report, self._reply_key))
         return task
 
     def _last_events(self, report: Report) -> Iterator[Event]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
@@ -30,18 +31,26 @@ CLOSING_SECONDS = 5
 """What streams get, after the runs have ended, to send their last events."""
 
 
-def create_app(agent: BaseAgent, *, url: str | None = None, limits: ServiceLimits | None = None) -> Starlette:
+def create_app(
+    agent: BaseAgent,
+    *,
+    url: str | None = None,
+    limits: ServiceLimits | None = None,
+    reply_key: str | os.PathLike[str] | None = None,
+) -> Starlette:
     """Make an ASGI application that offers `agent` over ADK's `/run_sse` and over A2A.
 
     Args:
         agent: From `create_deep_agent`. The tokens are those of its state directory: see `create_token`.
         url: The address at which callers reach the service. Without one it answers only to loopback names.
         limits: Bounds on requests, runs and memory.
+        reply_key: A file with an Ed25519 key, which signs each reply to a delegating agent with its label.
     """
     if not isinstance(limits, ServiceLimits | None):
         raise TypeError("limits must be a ServiceLimits, from camel_deep.serve")
     hosts = guard.LOOPBACK if url is None else guard.LOOPBACK | {_host_of(url)}
     service = Service(agent, limits or ServiceLimits())
+    key = None if reply_key is None else service.guarded_key(reply_key)
     tokens = Tokens(service.records.state_dir)
     tokens.all()
     service.records.journal.ledger.get("serve", "")  # A journal that cannot be used stops the start.
@@ -62,7 +71,7 @@ def create_app(agent: BaseAgent, *, url: str | None = None, limits: ServiceLimit
             await service.drain()
 
     rpc = create_jsonrpc_routes(
-        a2a.Handler(service),
+        a2a.Handler(service, key),
         a2a.PATH,
         a2a.CallerContext(),
         enable_v0_3_compat=True,

@@ -5,17 +5,18 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from a2a.types import a2a_pb2 as a2a
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from camel_deep.adk.markdown import as_text
+from camel_deep.remote import replies
+from camel_deep.remote.replies import whole_numbers
 from camel_deep.runtime.jsonable import jsonable
 from camel_deep.serve import telling
 from camel_deep.serve.limits import Declined
 from camel_deep.serve.records import Report
 
 METADATA_KEY = "camel_deep"
-_LONGEST_ID = 256
-_EXACT_IN_A_DOUBLE = 1 << 53
 _RELAYED = "For context:"
 """How ADK's `RemoteA2aAgent` begins what other agents said, which it sends along as text."""
 
@@ -24,12 +25,12 @@ class Asked(NamedTuple):
     task: str
     """The caller's own words. The planner reads them."""
     inputs: dict[str, Any]
-    """Untrusted, private variables. The planner reads their names, so no name comes from the message."""
+    """Untrusted, private variables. The planner reads only their names."""
     request: dict[str, Any]
     """JSON that is recorded with the run, and comes back as `Report.request`."""
 
 
-def asked_in(message: a2a.Message) -> Asked:
+def asked_in(message: a2a.Message, policy_digest: str) -> Asked:
     kinds = {part.WhichOneof("content") for part in message.parts}
     if not kinds <= {"text", "data"} or any(map(_adk_type, message.parts)):
         raise Declined(415, "A message is text and data. This service takes no files, and fetches none.")
@@ -42,9 +43,19 @@ def asked_in(message: a2a.Message) -> Asked:
         part.text for part, is_users in zip(texts, marked, strict=True) if from_adk and not is_users
     ]:
         inputs["upstream"] = "\n".join(relayed)
-    if data := [_whole(MessageToDict(part.data)) for part in message.parts if part.HasField("data")]:
+    task = telling.checked_task(own)
+    data = [whole_numbers(MessageToDict(part.data)) for part in message.parts if part.HasField("data")]
+    named = data[0] if data else {}
+    if len(data) <= 1 and isinstance(named, dict) and not inputs:
+        # Another of our agents sends only names that it trusts. Any other client's keys may be hostile.
+        delegated = replies.Asked.received(task, named, MessageToDict(message.metadata))
+        if delegated is not None:
+            if delegated.policy not in (None, policy_digest):
+                raise Declined(400, "Nothing was run: the caller has pinned another policy.")
+            return Asked(task, named, {"delegated": delegated._asdict()})
+    if data:
         inputs["data"] = data[0] if len(data) == 1 else data
-    return Asked(telling.checked_task(own), inputs, {"message": message.message_id[:_LONGEST_ID]})
+    return Asked(task, inputs, {})
 
 
 def answer_in(message: a2a.Message) -> telling.Answer | None:
@@ -57,13 +68,16 @@ def answer_in(message: a2a.Message) -> telling.Answer | None:
     return telling.answer_in(response)
 
 
-def artifact_of(report: Report) -> a2a.Artifact:
+def artifact_of(report: Report, key: Ed25519PrivateKey | None) -> a2a.Artifact:
     """Make the answer of a run that is done. Its text is inert Markdown, and its metadata has it as it is."""
     assert report.result is not None
     answer = str(jsonable(report.result.answer))
     part = a2a.Part(text=as_text(answer), media_type="text/markdown")
     artifact = a2a.Artifact(artifact_id=f"{report.run}-answer", name="answer", parts=[part])
     artifact.metadata.update({METADATA_KEY: {"version": 1, "output": answer}})
+    if "delegated" in report.request and report.result.label is not None:
+        asked = replies.Asked(**report.request["delegated"])
+        artifact.metadata.update(replies.reply_metadata(asked, report.result, report.policy, key))
     return artifact
 
 
@@ -82,13 +96,3 @@ def _metadata(part: a2a.Part) -> dict[str, Any]:
 
 def _adk_type(part: a2a.Part) -> object:
     return _metadata(part).get("adk_type")
-
-
-def _whole(value: Any) -> Any:
-    """Protocol buffers make every number a float."""
-    if isinstance(value, dict):
-        return {key: _whole(value[key]) for key in sorted(value)}
-    if isinstance(value, list):
-        return [_whole(item) for item in value]
-    is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= _EXACT_IN_A_DOUBLE
-    return int(value) if is_whole else value

@@ -52,6 +52,8 @@ class Report(NamedTuple):
     session: str
     request: entries.Json
     """What the protocol noted of the message that began it."""
+    policy: str
+    """The digest of the policy that it runs under."""
     result: RunResult | None = None
     """None while it runs, or if it was cut off."""
     card: types.FunctionCall | None = None
@@ -146,9 +148,8 @@ class Records:
     def report(self, history: entries.RunHistory, *, labelled: bool) -> Report:
         """Say how a run stands. A question, or with `labelled` an answer's label, takes a replay."""
         noted, end, result = history.start.context[CONTEXT_KEY], history.end, None
-        report = Report(
-            history.run, noted["session"], noted["request"], withdrawn=self.was_withdrawn(history)
-        )
+        report = Report(history.run, noted["session"], noted["request"], history.start.policy_digest)
+        report = report._replace(withdrawn=self.was_withdrawn(history))
         if end is None and history.question is None:
             return report._replace(running=self._is_held(history.run))
         if labelled or end is None:

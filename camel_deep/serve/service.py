@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import traceback
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -15,11 +16,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from google.adk.agents import BaseAgent
 
 from camel_deep.adk.agent import DeepAgent
 from camel_deep.audit import entries
 from camel_deep.audit.errors import JournalError
+from camel_deep.audit.keys import read_private_key
 from camel_deep.models import ModelError
 from camel_deep.policy import PolicyError
 from camel_deep.runtime import events
@@ -33,6 +36,7 @@ from camel_deep.serve.files import Workspaces
 from camel_deep.serve.limits import Declined, ServiceLimits
 from camel_deep.serve.records import CONTEXT_KEY, Records, Report, Session
 from camel_deep.serve.tokens import Caller
+from camel_deep.tools.files import DiskBackend
 
 T = TypeVar("T")
 logger = logging.getLogger("camel_deep")
@@ -91,10 +95,10 @@ class Service:
         if not isinstance(agent, DeepAgent):
             raise TypeError("agent must come from create_deep_agent: no other agent is behind a policy")
         settings = agent._settings
-        if callable(settings.inputs) or settings.steering is not None or settings.principal is not None:
+        if callable(settings.inputs) or settings.steering is not None or isinstance(settings.principal, str):
             raise ValueError(
                 "a service has no ADK context, and each run's principal is its caller\n"
-                "help: leave out principal=, steering= and a function given as inputs="
+                "help: leave out steering=, a function given as inputs=, and a name given as principal="
             )
         self.name, self.description, self.limits = agent.name, agent.description, limits
         self._talk = settings.talk
@@ -108,6 +112,17 @@ class Service:
         """By thread."""
         self._replays = asyncio.Semaphore(_REPLAYS_AT_ONCE)
         self.draining = False
+
+    def guarded_key(self, file: str | os.PathLike[str]) -> Ed25519PrivateKey:
+        """Read a private key, unless a tool could read it too."""
+        path, backend = Path(file).expanduser().resolve(), self._talk.setup.backend
+        key = read_private_key(path)
+        in_workspace = isinstance(backend, DiskBackend) and path.is_relative_to(backend.root)
+        if in_workspace and not path.is_relative_to(self.records.state_dir.resolve()):
+            raise ValueError(
+                f"the key {path} is in the workspace, where a plan could read it\nhelp: move it out"
+            )
+        return key
 
     async def replaying(self, work: Callable[[], T]) -> T:
         """Do, off the loop, work that may replay a run. It cannot take every thread from the rest."""
@@ -194,7 +209,7 @@ class Service:
         self._check_room(caller, thread)
         run = "" if isinstance(request, str) else request.run
         turn = self._turns[thread] = Turn(
-            caller, Report(run, noted["session"], noted["request"], running=True)
+            caller, Report(run, noted["session"], noted["request"], self.policy.digest, running=True)
         )
         turn.task = asyncio.create_task(self._perform(turn, work))
 
@@ -274,6 +289,8 @@ def declined_for(error: Exception, state_dir: Path) -> Declined:
         return error
     if isinstance(error, ResumeError | ThreadError):
         return Declined(409, str(error).replace(str(state_dir), "the state directory"))
+    if isinstance(error, ValueError) and str(error).startswith("the input "):
+        return Declined(400, "An input has a name that no variable can have, or that a tool has. Rename it.")
     if isinstance(error, JournalError | ModelError | PolicyError):
         logger.error("%s", error)
     else:
