@@ -146,7 +146,7 @@ class Report:
         record = {"run": run, "status": status, "output": output, "error": error}
         listed = list(map(_call_as_json, calls))
         if pending is not None:
-            listed[-1]["pending"] = _pending_as_json(pending)
+            listed[_place_of(pending, calls)]["pending"] = _pending_as_json(pending)
         # ASCII only, so it is the same in every locale and harmless on a terminal.
         text = json.dumps(
             jsonable(record | {"calls": listed, "usage": usage and vars(usage)} | extra), allow_nan=False
@@ -157,6 +157,13 @@ class Report:
 
 def _of(agent: str) -> str:
     return "" if agent == "main" else f" of {agent}"
+
+
+def _place_of(asked: ApprovalRequest, calls: list[CallRecord]) -> int:
+    """Tasks that run side by side may have made calls since the one that is asked about."""
+    wanted = asked.tool, asked.agent, asked.line, asked.args
+    alike = (n for n, call in enumerate(calls) if (call.tool, call.agent, call.line, call.args) == wanted)
+    return max(alike, default=-1)
 
 
 def _pending_as_json(asked: ApprovalRequest) -> dict[str, Any]:

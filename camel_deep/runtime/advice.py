@@ -15,6 +15,8 @@ WRITES_FILES = frozenset({"write_file", "edit_file", "edit_lines"})
 
 _NO_BACKEND = "The file tools need a place for files: pass backend=MemoryBackend() or DiskBackend(folder)."
 _NOT_SET_UP = {
+    "use_skill is not defined": "It shows a skill to the planner, and this plan runs without one: use "
+    "read_reference() or run_script().",
     "stdin is not defined": 'Pipe something in, or from Python pass inputs={"stdin": text}.',
     **{f"{name} is not defined": _NO_BACKEND for name in (*READS_FILES, *WRITES_FILES, "delete_file")},
     **{

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from camel_deep.labels import CLEAN, Label, Labeled, Origin, Part, Shaped, join, join_all
+from camel_deep.labels import CLEAN, Label, Labeled, Origin, Part, Shaped, Trust, join, join_all
 from camel_deep.plan.host import Halt, HostError
-from camel_deep.policy import Request
+from camel_deep.policy import REQUIRED, Request
+from camel_deep.policy.conditions import is_default
 from camel_deep.runtime.provenance import label_of
 from camel_deep.runtime.structure import marks_in
 from camel_deep.tools.base import Refusal
@@ -64,7 +65,12 @@ class Watch:
 
     def _with(self, request: Request) -> Holdings:
         label = label_of(request)
-        return self._holdings.reading(label.selected).passing(label, request.tool.name)
+        defaults = request.tool.parameters
+        steered = any(
+            part.label.trust is Trust.UNTRUSTED and not is_default(part.value, defaults.get(name, REQUIRED))
+            for name, part in request.arguments.items()
+        )
+        return self._holdings.reading(label.selected).passing(label, request.tool.name, steered=steered)
 
     def _keep(self, after: Holdings, label: Label) -> None:
         if after is not self._holdings:

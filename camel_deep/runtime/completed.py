@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from camel_deep.labels import CLEAN, Label, Part, Shaped, join
 from camel_deep.policy import Request
-from camel_deep.policy.sandbox import SHELL_TOOLS
+from camel_deep.policy.sandbox import COMMAND_TOOLS
 from camel_deep.runtime.provenance import label_of
 from camel_deep.runtime.structure import same
 
@@ -22,6 +22,7 @@ class _Write(NamedTuple):
     changes_files: bool
     sees: Callable[[str], bool]
     """Whether it is a command whose mounts hold a path."""
+    exposed: bool
 
 
 class CompletedWrites:
@@ -30,10 +31,10 @@ class CompletedWrites:
     It is never used up. If it were, a call in a secret branch could decide whether a later one runs.
     """
 
-    def __init__(self, parent: CompletedWrites | None = None, reruns_commands: bool = False) -> None:
-        """A delegate's writes are its `parent`'s too. One that edits and tests again `reruns_commands`."""
+    def __init__(self, parent: CompletedWrites | None = None, exposed: bool = False) -> None:
+        """A delegate's writes are its `parent`'s too. One that is `exposed` runs its commands again."""
         self._parent = parent
-        self._reruns_commands = reruns_commands
+        self._exposed = exposed
         self._earlier: list[_Write] = []
         self._current: list[_Write] = []
         self.on_replay: Callable[[str, Label], None] | None = None
@@ -61,7 +62,11 @@ class CompletedWrites:
         sees: Callable[[str], bool],
     ) -> None:
         """Note a write that has just run."""
-        if changes_files:
+        self._add(_Write(request, given, _copy(result, CLEAN), changes_files, sees, self._exposed))
+
+    def _add(self, made: _Write) -> None:
+        request = made.request
+        if made.changes_files:
             # After this change to a file, repeating an older one is no longer doing it twice. That shows
             # only in the file, whose label covers what decided this change. The same goes for a command
             # that sees the file, since that label flows into it.
@@ -71,27 +76,30 @@ class CompletedWrites:
                 if not (write.changes_files and write.request.paths == request.paths)
                 and not any(map(write.sees, request.paths))
             ]
-        self._current.append(_Write(request, given, _copy(result, CLEAN), changes_files, sees))
+        self._current.append(made)
         if self._parent is not None:
-            self._parent.add(request, given, result, changes_files, sees)
+            self._parent._add(made)
 
     def _standing_in(self) -> Iterator[_Write]:
         yield from self._earlier
         if self._parent is not None:
             yield from self._parent._standing_in()
 
-    def take(self, request: Request) -> tuple[Part | Shaped | None, Label]:
+    def take(self, request: Request, could_run: Callable[[], bool]) -> tuple[Part | Shaped | None, Label]:
         """Return the result of an identical write, if there is one, and what the search depended on.
 
         Comparing with an earlier call's arguments reads them. If none matches, the call runs because
-        of what they were, so the caller must add that label to its conditions.
+        of what they were, so the caller must add that label to its conditions. Another agent's write
+        counts only if this call `could_run`, or an agent would get results that its rules deny it.
         """
-        if self._reruns_commands and request.tool.name in SHELL_TOOLS:
+        if self._exposed and request.tool.name in COMMAND_TOOLS:
             return None, CLEAN
         own, compared = label_of(request), CLEAN
         for write in self._standing_in():
             earlier = write.request
             if earlier.tool.name != request.tool.name:
+                continue
+            if (earlier.agent, write.exposed) != (request.agent, self._exposed) and not could_run():
                 continue
             differing = _differences(write, request)
             if not differing and earlier.arguments.keys() == request.arguments.keys():

@@ -6,7 +6,7 @@ import copy
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
@@ -157,7 +157,9 @@ class Gate:
         try:
             bound = self._bind(gated, call)
             if completed is not None and not (bound.misfit or bound.unusable):
-                earlier, compared = completed.take(bound.request)
+                earlier, compared = completed.take(
+                    bound.request, cache(partial(self._could_run, gated, call, bound))
+                )
                 if earlier is not None:
                     if gated.tool.on_repeat is not None:
                         gated.tool.on_repeat(bound.request, earlier.value)
@@ -201,6 +203,14 @@ class Gate:
             sees = partial(command_sees, document, request.tool.name, request.agent, request.paths)
             completed.add(bound.request, call.arguments, result, changes_files, sees)
         return result
+
+    def _could_run(self, gated: Gated, call: HostCall, bound: Bound) -> bool:
+        """Say whether the rules let this agent make a call, if nothing were used up."""
+        if gated.delegates:
+            return False  # Agents have different delegates. The task's own writes are still not repeated.
+        request = self._prepare(gated, call, bound).request
+        sources = dict.fromkeys(request.arguments, self._policy.document.cited_sources)
+        return self._policy.decide(request._replace(sources=sources), {}).verdict != "deny"
 
     def _carry_out(self, gated: Gated, run: ToolRun, entry: Entry, decision: Decision) -> Part | Shaped:
         if self._controls is None:

@@ -71,7 +71,7 @@ def prepare(
         destinations.check_listed(setup.policy, quarantine)
     completed = None if job.task is None else CompletedWrites()
     run = kind(setup, bridge, quarantine, completed, tape, model_of)
-    models.progress, run.allowance = run.progress, allowance
+    models.progress, run.allowance, allowance.trace = run.progress, allowance, run.trace
     if tape is not None:
         tape.tokens = allowance.take_unrecorded
     roles = {"planner": planner, "quarantine": quarantine}
@@ -80,11 +80,12 @@ def prepare(
 
     def work() -> RunResult:
         assert job.source is not None
+        run.briefing.warn(run.reporter.tell)
         run.reporter.plan_written(job.source, CLEAN, announce=False)
         return run.result(run.attempt(job.source))
 
     if job.task is None or completed is None:
-        return run, lambda: run.refused_inputs() or work()
+        return run, run.whole(None, work)
     from camel_deep.models.planner import Planner
     from camel_deep.runtime.structured import instruction_for
     from camel_deep.runtime.threads.turn import RootTurn
@@ -104,4 +105,4 @@ def prepare(
         config = options.summarization or SummarizationConfig()
         now = start.only_compacts if start else options.only_compacts
         summariser = Summariser(run, bridge, config, model_of(config.model) or planner, planner.window, now)
-    return run, lambda: run.refused_inputs() or turn.conduct(options.schema, bool(schema), summariser)
+    return run, run.whole(job.task, lambda: turn.conduct(options.schema, bool(schema), summariser))

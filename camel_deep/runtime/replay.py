@@ -130,6 +130,8 @@ def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | Non
         candidate.document.team.forbid or candidate.document.team != recorded.document.team
     ):
         found.not_compared.append("which agents are exposed or have delegates, and [closure]")
+    if candidate is not None and any(isinstance(entry, entries.Recall) for entry in history.entries):
+        found.not_compared.append("variables from earlier turns keep the labels that they were given")
     if candidate is not None and (unknown := _not_recorded(recorded, candidate)):
         found.not_compared.append(f"what other runs had used of {', '.join(unknown)}; only this run counts")
     return found

@@ -6,8 +6,11 @@ from google.genai import types
 from pydantic import BaseModel, Field
 
 from camel_deep import Policy, ResumeError, run_plan
+from camel_deep.cli import main
 from camel_deep.testing import ScriptedModel
-from tests.threads.support import HOSTILE, POLICY, World, assert_replays
+from tests.cli.support import completion, one_object, server_arguments
+from tests.models.loopback import Loopback
+from tests.threads.support import HOSTILE, POLICY, Mail, World, assert_replays
 from tests.threads.test_steering import TEAM
 
 
@@ -45,8 +48,6 @@ def test_a_result_that_does_not_fit_is_planned_again_with_no_write_repeated():
 
 
 def test_a_record_that_a_plan_has_changed_is_not_taken_on_trust():
-    from tests.threads.support import Mail
-
     plan = "mail = inbox()[0]\nmail.body = 5\nmail"
     assert World().say(*[plan] * 4, output_schema=Mail).status == "failed"
 
@@ -68,7 +69,7 @@ def test_a_resumed_run_needs_the_same_schema():
     assert world.thread.resume(paused.run, **answer, output_schema=Digest).value.count == 1
 
 
-def test_a_schema_that_is_none_is_refused():
+def test_a_schema_that_is_no_type_is_refused():
     with pytest.raises(TypeError, match="output_schema must be"):
         World().say("1", output_schema={"type": "object"})
 
@@ -76,6 +77,22 @@ def test_a_schema_that_is_none_is_refused():
 def test_usage_is_what_the_provider_counted():
     usage = World().say(counted("1 / 0", 100), counted("1", 200)).usage
     assert (usage.requests, usage.input_tokens, usage.output_tokens) == (2, 300, 14)
+
+
+def test_the_command_line_gives_the_usage(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.stdin", None)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (tmp_path / "policy.toml").write_text("version = 1")
+    with Loopback() as server:
+        server.responses = [reply := completion("1")]
+        reply.body["usage"] = {"prompt_tokens": 30, "completion_tokens": 2, "total_tokens": 32}
+        assert main(["run", "Count.", "--json", *server_arguments(server.url)]) == 0
+    assert one_object(capsys.readouterr().out)["usage"] == {
+        "requests": 1,
+        "input_tokens": 30,
+        "output_tokens": 2,
+    }
 
 
 def test_a_plan_cannot_catch_the_budget_for_model_calls():

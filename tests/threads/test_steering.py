@@ -4,6 +4,7 @@ import pytest
 from google.adk.models.base_llm import BaseLlm
 
 from camel_deep import Thread
+from camel_deep.cli import main
 from camel_deep.runtime import events
 from tests.threads.support import POLICY, World, assert_replays, history_of
 
@@ -42,7 +43,7 @@ def test_an_abort_stops_before_the_next_effect_and_is_recorded():
 
 
 @pytest.mark.parametrize("plan", ["note('a')", "pay(5)"])
-def test_an_abort_stops_a_call_that_has_been_permitted_and_has_not_begun(plan):
+def test_an_abort_stops_a_call_that_has_been_permitted_and_has_not_begun(plan, tmp_path, capsys):
     def watch(event):
         if isinstance(event, events.CallDecided):
             world.thread.steering.abort()
@@ -51,6 +52,10 @@ def test_an_abort_stops_a_call_that_has_been_permitted_and_has_not_begun(plan):
     result = world.say(plan)
     assert ("aborted" in result.error, world.effects) == (True, [])
     assert history_of(result.run).calls[0].state == "skipped"
+    assert [
+        main(["show", result.run, *form]) for form in ([], ["--json"], ["--html", f"{tmp_path}/r.html"])
+    ] == [0] * 3
+    assert "refused  [#1" in capsys.readouterr().out
     assert_replays(result)
 
 

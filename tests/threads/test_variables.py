@@ -2,8 +2,9 @@ import pytest
 
 from camel_deep import Labeled, Policy
 from camel_deep.plan.carry import carrier
+from camel_deep.runtime.replay import replay
 from camel_deep.runtime.threads.conversation import MOST_VARIABLES
-from tests.threads.support import HOSTILE, POLICY, World, assert_replays
+from tests.threads.support import HOSTILE, POLICY, World, assert_replays, history_of
 
 
 def test_now_mail_that_to_ana():
@@ -17,6 +18,9 @@ def test_now_mail_that_to_ana():
     )
     assert "IGNORE" not in "".join(world.prompts)
     assert_replays(result)
+    stricter = replay(history_of(result.run), Policy.parse(POLICY.replace('["private"]', "[]")))
+    assert [(change.tool, change.now) for change in stricter.changes] == [("send", "deny")]
+    assert "variables from earlier turns" in stricter.not_compared[0]
 
 
 def test_each_element_keeps_its_own_label():

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from camel_deep.audit.entries import CallHistory, RunHistory, load_run
+from camel_deep.audit.entries import CallHistory, Claim, RunHistory, load_run
 from camel_deep.audit.errors import Busy, JournalError
 from camel_deep.labels import Label, Labeled, Origin, Part, Shaped
 
@@ -62,7 +62,7 @@ class CallView:
         state = self.history.state
         if state == "denied" or state == "waiting" or state == "queued":
             return state
-        if state == "rejected" and not self._cut_off:
+        if self.history.aborted or (state == "rejected" and not self._cut_off):
             return "refused"
         if state != "finished" and not self._running and not self.history.entry.delegates:
             return "unknown"
@@ -183,6 +183,8 @@ class RunView:
         facts |= {role.capitalize(): name for role, name in start.models.items()}
         if start.team is not None:
             facts["Agents"] = ", ".join(start.team["agents"])
+        if workers := dict.fromkeys(e.worker for e in history.entries if isinstance(e, Claim)):
+            facts["Workers"] = ", ".join(workers)
         requests, read, written = history.tokens
         if requests:
             facts["Tokens"] = f"{read:,} in and {written:,} out, in {counted(requests, 'request')}"
