@@ -297,6 +297,42 @@ class Recall(Entry):
 
 
 @dataclass(kw_only=True)
+class Handover(Entry):
+    """A worker is to take the next steps. `place` counts the root's tasks and `parallel` calls."""
+
+    kind = "handover"
+    public = ("id", "place")
+    id: str
+    place: int
+    key: str = ""
+    """Seals all that goes through the Temporal server for this handover."""
+    workspace: Json = field(default_factory=dict)
+    reply: list[str] | None = None
+    """The open question's id, the answer to it, and the approver."""
+
+
+@dataclass(kw_only=True)
+class Claim(Entry):
+    """A worker took a handover. No earlier one can write after this."""
+
+    kind = "claim"
+    public = ("id", "worker")
+    id: str
+    worker: str
+
+
+@dataclass(kw_only=True)
+class Handback(Entry):
+    """A handover is over. No worker can write after this."""
+
+    kind = "handback"
+    public = ("id", "how")
+    id: str
+    how: Literal["ended", "paused", "withdrawn"]
+    error: str | None = None
+
+
+@dataclass(kw_only=True)
 class End(Entry):
     """How the run ended, as its caller was told."""
 
@@ -311,6 +347,7 @@ _KINDS: dict[str, type[Entry]] = {
     kind.kind: kind
     for kind in (
         *(Start, Plan, Clock, Turn, Timeout, Skipped, Call, Question, Shown, Answer, Result, End),
+        *(Handover, Claim, Handback),
         *(Steer, Validated, Summary, Exchange, Variables, Recall),
     )
 }

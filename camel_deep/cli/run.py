@@ -21,6 +21,7 @@ from camel_deep.cli.policies import load_policy
 from camel_deep.cli.questions import finish
 from camel_deep.cli.report import Report
 from camel_deep.cli.streams import input_is_piped, read_piped_input
+from camel_deep.cli.worker import server_of
 from camel_deep.models import Model, ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy, PolicyError
@@ -31,7 +32,7 @@ from camel_deep.runtime.job import Job, do
 from camel_deep.runtime.opened import Models
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.run import Setup, check_principal
-from camel_deep.runtime.team.config import TeamOptions
+from camel_deep.runtime.team.config import DynamicTaskConfig, TeamOptions
 from camel_deep.text import decode_source, read_source_text
 from camel_deep.tools.files import DiskBackend, WorkspaceError
 from camel_deep.verify import UnsafeTeam
@@ -228,7 +229,7 @@ def setup_of(job: _Job, options: argparse.Namespace) -> Setup:
         approver=account(),
         principal=job.principal,
         guidance=job.guidance,
-        team=TeamOptions(models=job.models),
+        team=TeamOptions(config=DynamicTaskConfig(temporal=server_of(options)), models=job.models),
     )
 
 

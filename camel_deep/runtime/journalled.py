@@ -317,6 +317,8 @@ class JournalGate(OutcomeGate):
             approver=approver,
             refusal=steps.pack_explanation(refusal),
         )
+        if tape.relay is not None and (recorded := tape.relay.pass_on(answer)):
+            return recorded
         try:
             self._write_answer(answer, entry, waited)
         except _NotTheirs as error:

@@ -203,13 +203,13 @@ def _resume(
             raise Refused(f"run {history.run} began with an output_schema\nhelp: pass the same one")
         interrupt_on = dict.fromkeys(start.interrupt_on, True)
         setup = replace(setup, interrupt_on=interrupt_on, approver=reply.approver or setup.approver)
-        job, setup = _job_of(start, models, planner, quarantine), replace(setup, principal=start.principal)
+        job, setup = job_of(start, models, planner, quarantine), replace(setup, principal=start.principal)
         run, work = prepare(job, setup, bridge, models, tape, kind_of(start))
-        _check_pins(history, run.given_tools)
+        check_pins(history, run.given_tools)
         return to_the_end(run, tape, work)
 
 
-def _check_pins(history: entries.RunHistory, tools: list[Tool]) -> None:
+def check_pins(history: entries.RunHistory, tools: list[Tool]) -> None:
     """An approval is for the tool that had been reviewed when it was asked for."""
     then = {packed["name"]: packed.get("pin") for packed in history.start.tools}
     for tool in tools:
@@ -220,7 +220,7 @@ def _check_pins(history: entries.RunHistory, tools: list[Tool]) -> None:
             )
 
 
-def _job_of(start: entries.Start, models: Models, planner: ModelSpec | None, reader: ModelSpec | None) -> Job:
+def job_of(start: entries.Start, models: Models, planner: ModelSpec | None, reader: ModelSpec | None) -> Job:
     # A recorded name never selects a model: where data is sent is for the caller to say.
     if start.task is not None or "planner" in start.models:
         if planner is None:

@@ -22,11 +22,15 @@ if TYPE_CHECKING:
     from camel_deep.audit.journal import Journal
     from camel_deep.audit.ledger import Change
     from camel_deep.models.planner import Attempt
+    from camel_deep.runtime.team.relay import Relay
 
 E = TypeVar("E", bound=entries.Entry)
 Choice = Literal["approve", "reject", "retry", "skip"]
 
 _NOT_STEPS = (
+    entries.Handover,
+    entries.Claim,
+    entries.Handback,
     entries.Start,
     entries.Question,
     entries.Shown,
@@ -79,6 +83,8 @@ class Tape:
         self.briefings: dict[str, entries.Json] = {}
         """For the start of a new run."""
         self.journal = journal
+        self.relay: Relay | None = None
+        """Set if workers do the run's tasks."""
         self._last = history.entries[-1].seq if history else 0
         self._past = deque(e for e in (history.entries if history else ()) if not isinstance(e, _NOT_STEPS))
         self._past_times: deque[str] = deque()
@@ -128,27 +134,44 @@ class Tape:
             "help: use the tools and the release of camel-deep that it began with, or start a new run"
         )
 
-    def go_live(self) -> None:
+    def catch_up(self, history: entries.RunHistory) -> None:
+        """Take in what another process has added, as steps that are still to be repeated."""
+        self._past += (e for e in history.entries if e.seq > self._last and not isinstance(e, _NOT_STEPS))
+        self.history, self.question, self._last = history, history.question, history.entries[-1].seq
+        self.live = False
+
+    def drop_rest(self) -> None:
+        """Pass over the steps that are left, for a run that has reached a limit before them."""
+        self._past.clear()
+        self._past_times.clear()
+
+    def go_live(self, step: entries.Entry | None = None) -> None:
         """Leave the record. An answer is for the call that was asked about, so it must be used by now."""
         if self.journal is None:
             raise TapeEnded
         if self.peek() is not None or self.given is not None:
             raise self.diverged("it stopped short of the last recorded step")
+        if self.relay is not None:
+            self.relay.before(step)
         self.live = True
 
     def write(
         self, entry: entries.Entry, failure: str, durable: bool = False, changes: Sequence[Change] = ()
     ) -> None:
         """Add a step. Raises `Unrecorded`, which starts with the words `failure`."""
-        self.go_live()
+        self.go_live(entry)
         try:
-            if self._times:
-                self.append(entries.Clock(times=self._times), durable=False)
-                self._times = []
+            self.write_times()
             self.append(entry, durable, changes)
         except JournalError as error:
             self.broken = True
             raise Unrecorded(f"{failure}: {error}") from None
+
+    def write_times(self) -> None:
+        """Record the readings of the clock since the last step. Raises `JournalError`."""
+        if self._times:
+            self.append(entries.Clock(times=self._times), durable=False)
+            self._times = []
 
     def append(self, entry: entries.Entry, durable: bool, changes: Sequence[Change] = ()) -> None:
         """Raises `JournalError`, also if another writer has added to the run."""

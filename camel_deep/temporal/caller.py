@@ -9,10 +9,12 @@ from concurrent.futures import Future
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
-from typing import NamedTuple
+from time import monotonic
+from typing import Any, NamedTuple
 
 from temporalio import exceptions
-from temporalio.client import Client, WorkflowFailureError
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 
 from camel_deep.temporal import workflow
 from camel_deep.temporal.config import TemporalTaskConfig
@@ -20,6 +22,7 @@ from camel_deep.temporal.ticket import Ticket
 
 _REQUEST = timedelta(seconds=10)
 _RECALL_SECONDS = 0.5
+_LOOK_SECONDS = 5.0
 _STARTING = threading.Lock()
 _CLIENTS: dict[tuple[object, ...], Client] = {}
 
@@ -33,9 +36,12 @@ class Trouble(NamedTuple):
     """False if only the server was lost, so that a worker may still be at it."""
 
 
-def call(ticket: Ticket, policy_digest: str) -> Future[Trouble]:
+SILENT = Trouble("its worker has long recorded nothing", "check the workers")
+
+
+def call(ticket: Ticket, policy_digest: str, after: float = 0) -> Future[Trouble]:
     """Start the ticket's workflow, or find it, and wait for it to close."""
-    return asyncio.run_coroutine_threadsafe(_call(ticket, policy_digest), _loop())
+    return asyncio.run_coroutine_threadsafe(_call(ticket, policy_digest, after), _loop())
 
 
 def recall(ticket: Ticket) -> None:
@@ -56,8 +62,9 @@ def no_worker(config: TemporalTaskConfig) -> Trouble:
     )
 
 
-async def _call(ticket: Ticket, policy_digest: str) -> Trouble:
+async def _call(ticket: Ticket, policy_digest: str, after: float) -> Trouble:
     config = ticket.config
+    await asyncio.sleep(after)
     try:
         if (server := _server(config)) not in _CLIENTS:
             _CLIENTS[server] = await workflow.connect(config)
@@ -71,12 +78,30 @@ async def _call(ticket: Ticket, policy_digest: str) -> Trouble:
                 task_queue=config.task_queue,
                 rpc_timeout=_REQUEST,
             )
-        await handle.result()
+        if not await _closes(handle, config.idle_timeout_seconds):
+            return no_worker(config)
     except WorkflowFailureError as error:
         return _failure(ticket, error)
     except Exception:
         return Trouble(workflow.unreachable(config), "start the server, or check its address", lasting=False)
     return Trouble("the Temporal server calls it done, and the journal does not", "check the server")
+
+
+async def _closes(handle: WorkflowHandle[Any, Any], patience: float) -> bool:
+    """Return False if no worker has had it for so long. With no worker left, it could not even time out."""
+    result, busy_at = asyncio.create_task(handle.result()), monotonic()
+    try:
+        while not (await asyncio.wait([result], timeout=min(patience / 4, _LOOK_SECONDS)))[0]:
+            pending = (await handle.describe(rpc_timeout=_REQUEST)).raw_description.pending_activities
+            if any(each.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED for each in pending):
+                busy_at = monotonic()
+            elif monotonic() > busy_at + patience:
+                return False
+        result.result()
+        return True
+    finally:
+        if not result.cancel():
+            result.exception()  # Or asyncio would log it.
 
 
 def _failure(ticket: Ticket, error: BaseException) -> Trouble:
