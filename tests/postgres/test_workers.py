@@ -325,3 +325,16 @@ def test_the_audit_commands_from_a_new_machine(database, cli, tmp_path, monkeypa
     monkeypatch.delenv(SIGNING_KEY_VARIABLE)
     monkeypatch.delenv(STORAGE_KEY_VARIABLE)
     assert "1 erased" in cli("audit", "verify", "--public-key", f"{key}.pub", "--checkpoint", "kept").stdout
+
+
+def test_an_auditor_needs_only_to_select(database, tmp_path, monkeypatch):
+    fill(tmp_path / "worker")
+    role = f"role_{os.urandom(8).hex()}"
+    query(database, f"CREATE ROLE {role} LOGIN")
+    try:
+        query(database, f"GRANT USAGE ON SCHEMA camel_deep TO {role}")
+        query(database, f"GRANT SELECT ON ALL TABLES IN SCHEMA camel_deep TO {role}")
+        monkeypatch.setenv(DATABASE_VARIABLE, database.replace("//tests@", f"//{role}@"))
+        assert verify(tmp_path / "auditor", keys.read_public_key(tmp_path / "worker/journal.pub")).runs == 3
+    finally:
+        query(database, f"DROP OWNED BY {role}; DROP ROLE {role}")
