@@ -19,7 +19,7 @@ from camel_deep.cli.options import state_dir
 from camel_deep.cli.policies import load_policy
 from camel_deep.cli.report import Report
 from camel_deep.paths import canonical_path
-from camel_deep.policy import PolicyError
+from camel_deep.policy import Policy, PolicyError
 from camel_deep.policy.policy import skill_pins_path
 from camel_deep.runtime.endorsements import Endorsements, digest_of
 from camel_deep.runtime.memory import read_held
@@ -28,7 +28,7 @@ from camel_deep.text import decode_source, printable
 from camel_deep.tools.files import DiskBackend
 from camel_deep.tools.files.guard import Guard
 from camel_deep.tools.skills.config import is_adk_skill, sources_of
-from camel_deep.tools.skills.pins import Pin, encode_pins, read_pins
+from camel_deep.tools.skills.pins import Pin, encode_pins, pins_digest, read_pins
 from camel_deep.tools.skills.skill import MAIN, BadSkill, Skill, from_adk, read_folder, skill_folders
 
 _MAY_OBEY = "The planner will read this, and may obey it."
@@ -68,7 +68,9 @@ def review_memory(options: argparse.Namespace, report: Report) -> Exit:
             "Not endorsed:", f"{path} has another digest now\nhelp: review it again", "bold red"
         )
         return Exit.FAILED
-    if not _accepted(lines, "Endorse it?", options.sha256 is not None, f"--sha256 {digest}", report):
+    if not _accepted(
+        lines, f"{_MAY_OBEY} Endorse it?", options.sha256 is not None, f"--sha256 {digest}", report
+    ):
         report.screen.say("Not endorsed:", path, "bold yellow")
         return Exit.FAILED
     endorsements.record(digest, account(options.approver))
@@ -78,10 +80,22 @@ def review_memory(options: argparse.Namespace, report: Report) -> Exit:
 
 def review_skills(options: argparse.Namespace, report: Report) -> Exit:
     file = None if options.action == "show" else skill_pins_path(Path(options.policy).absolute())
-    if file is not None:
-        load_policy(options.policy, None)
+    policy = None if file is None else load_policy(options.policy, None)
+    try:
+        gone = [] if file is None else _gone(options, file)
+        fine = _review_each(options, file, report, may_be_none=bool(gone))
+        if policy is not None and file is not None:
+            for name in gone:
+                fine &= _drop(name, file, options, report)
+            fine &= _is_stated(policy, file, options.action, report)
+    except PolicyError as error:
+        raise UsageError(str(error)) from None
+    return Exit.DONE if fine else Exit.FAILED
+
+
+def _review_each(options: argparse.Namespace, file: Path | None, report: Report, may_be_none: bool) -> bool:
     fine, seen = True, set()
-    for name, folder, read in list(_skills(options)):
+    for name, folder, read in list(_skills(options, may_be_none)):
         try:
             skill = read()
             if skill.page.departures and not options.lenient:
@@ -96,20 +110,66 @@ def review_skills(options: argparse.Namespace, report: Report) -> Exit:
         except BadSkill as error:
             report.screen.say("Failed", printable(f"{name}: {error}", keep_newlines=False), "bold red")
             fine = False
-        except PolicyError as error:
-            raise UsageError(str(error)) from None
-    return Exit.DONE if fine else Exit.FAILED
+    return fine
 
 
-def _skills(options: argparse.Namespace) -> Iterator[tuple[str, Path | None, Callable[[], Skill]]]:
+def _gone(options: argparse.Namespace, file: Path) -> list[str]:
+    """Return the skills that were pinned in the named folders, and are no longer there."""
+    folders = set(sources_of(list(filter(None, options.folders)), None)[0])
+    return [
+        name
+        for name, pin in read_pins(file).items()
+        if pin.folder and folders & {place := Path(os.path.normpath(file.parent / pin.folder)), place.parent}
+        if not os.path.lexists(place / MAIN)
+    ]
+
+
+def _drop(name: str, file: Path, options: argparse.Namespace, report: Report) -> bool:
+    if name not in _gone(options, file):  # It had only moved, and is pinned in its new place.
+        return True
+    lines = [f"Skill {name} is pinned, and is no longer in its folder."]
+    if options.action == "check" or not _accepted(lines, "Drop its pin?", options.yes, "--yes", report):
+        report.screen.say("Missing", printable(name, keep_newlines=False), "bold red")
+        return False
+    _save(file, {other: pin for other, pin in read_pins(file).items() if other != name})
+    report.screen.say("Unpinned", printable(name, keep_newlines=False), "bold green")
+    return True
+
+
+def _save(file: Path, pins: dict[str, Pin]) -> None:
+    try:
+        write_file(file, encode_pins(pins), mode=0o644, replace=True)
+    except OSError as error:
+        raise UsageError(f"cannot write {file}: {error.strerror}") from None
+
+
+def _is_stated(policy: Policy, file: Path, action: str, report: Report) -> bool:
+    """Say what `[skills]` needs. Only `check` fails for it, since pinning comes first."""
+    pins = read_pins(file)
+    stated, digest = policy.document.skills_digest, pins_digest(pins)
+    if stated is None and pins and action == "pin":
+        report.screen.say("note:", f'a policy that is signed needs, in [skills]:\ndigest = "{digest}"')
+    if stated in (None, digest):
+        return True
+    report.screen.say(
+        "Changed", f'the pins, so runs stop until [skills] has:\ndigest = "{digest}"', "bold red"
+    )
+    return action == "pin"
+
+
+def _skills(
+    options: argparse.Namespace, may_be_none: bool
+) -> Iterator[tuple[str, Path | None, Callable[[], Skill]]]:
     if not (options.folders or options.skill) or "" in options.folders:
         raise UsageError("no skill is named.\nhelp: name a folder, or an ADK Skill with --skill MODULE:NAME")
     for folder in sources_of(options.folders, None)[0]:
         try:
             places = skill_folders(folder)
         except OSError as error:
+            if may_be_none and isinstance(error, FileNotFoundError):
+                continue
             raise UsageError(f"cannot read {folder}: {error.strerror}") from None
-        if not places:
+        if not (places or may_be_none):
             raise UsageError(f"{folder} holds no skill.\nhelp: a skill is a folder with a {MAIN} in it")
         yield from ((place.name, place, partial(read_folder, place)) for place in places)
     for reference in options.skill or ():
@@ -138,14 +198,11 @@ def _compare(
     if options.action == "check":
         report.screen.say("Not pinned:" if before is None else "Changed", skill.name, "bold red")
         return False
-    if not (is_same or _accepted(_shown(skill), "Pin it?", options.yes, "--yes", report)):
+    if not (is_same or _accepted(_shown(skill), f"{_MAY_OBEY} Pin it?", options.yes, "--yes", report)):
         report.screen.say("Not pinned:", skill.name, "bold yellow")
         return False
-    try:
-        # Read again, since another skill may have been pinned while the question waited.
-        write_file(file, encode_pins(read_pins(file) | {skill.name: pin}), mode=0o644, replace=True)
-    except OSError as error:
-        raise UsageError(f"cannot write {file}: {error.strerror}") from None
+    # Read again, since another skill may have been pinned while the question waited.
+    _save(file, read_pins(file) | {skill.name: pin})
     report.screen.say("Pinned", f"{skill.name}, in {file}", "bold green")
     return True
 
@@ -172,7 +229,7 @@ def _joined(lines: list[str]) -> str:
 def _accepted(lines: list[str], question: str, agreed: bool, option: str, report: Report) -> bool:
     with open_keyboard(report.screen) as keyboard:
         if not agreed and keyboard is not None:
-            asking = choose(report.screen, keyboard, _joined(lines), f"{_MAY_OBEY} {question} [y/N] ")
+            asking = choose(report.screen, keyboard, _joined(lines), f"{question} [y/N] ")
             return asyncio.run(asking) in ("y", "yes")
     report.out.write(_joined(lines) + "\n")
     if not agreed:

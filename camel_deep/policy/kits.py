@@ -1,4 +1,4 @@
-"""Which built-in tools a policy switches on. A rule for "*" speaks only of the tools that are there."""
+"""Which built-in tools a policy switches on. A rule for "*" opens no network and no shell."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ from collections.abc import Callable
 
 from camel_deep.policy.builtin import TODO_TOOLS
 from camel_deep.policy.patterns import Names
+from camel_deep.policy.request import ToolFacts
 from camel_deep.policy.sandbox import SHELL_TOOLS
 from camel_deep.policy.schema import Document
 
 _WEB = ("fetch_url", "http_request")
+_IN_FILES = {("edit_lines",): "lines", ("remember",): "remember", TODO_TOOLS: "todo"}
+"""Each kit, and the word by which a pattern names it."""
 
 
 def switched_on(document: Document) -> frozenset[str]:
@@ -20,16 +23,45 @@ def switched_on(document: Document) -> frozenset[str]:
         ("run_script",): sandbox or _named(document, ("run_script",)),
         _WEB: _named(document, _WEB),
         ("browser_*",): _named(document, ("browser_navigate",)),
-        ("edit_lines",): _spelt_out(document, ("edit_lines",), "lines"),
-        ("remember",): _spelt_out(document, ("remember",), "remember"),
-        TODO_TOOLS: _spelt_out(document, TODO_TOOLS, "todo"),
+        **{tools: spelt_out(document, tools[0]) or _starred(document, tools) for tools in _IN_FILES},
     }
     return frozenset(tool for tools, is_on in kits.items() if is_on for tool in tools)
 
 
-def _spelt_out(document: Document, tools: tuple[str, ...], word: str) -> bool:
-    """Say whether a rule grants one of the tools by a pattern with `word`. "read_*" means no todo list."""
+def spelt_out(document: Document, tool: str) -> bool:
+    """Say whether a rule names the kit of this tool, which is kept in a file. "read_*" means no todo list."""
+    tools, word = next(kit for kit in _IN_FILES.items() if tool in kit[0])
     return _granted_by(document, tools, lambda pattern: word in pattern)
+
+
+def _starred(document: Document, tools: tuple[str, ...]) -> bool:
+    """Say whether a "*" grants tools that are kept in files, and they can do no more than the plain ones.
+
+    A policy that takes `write_file` away, or asks before it, must not gain a way round.
+    """
+    if not _granted_by(document, tools, lambda pattern: pattern == "*"):
+        return False
+    return all(_no_freer(document, *pair) for name in tools for pair in _with_plain_tools(name))
+
+
+def _with_plain_tools(name: str) -> list[tuple[ToolFacts, ToolFacts]]:
+    if name == "read_todos":
+        return [(ToolFacts(name, effect="read"), ToolFacts("read_file", effect="read"))]
+    return [(ToolFacts(name), ToolFacts(plain)) for plain in ("write_file", "edit_file")]
+
+
+def _no_freer(document: Document, tool: ToolFacts, plain: ToolFacts) -> bool:
+    if any(a.has_tool(tool.name) and not a.has_tool(plain.name) for a in document.team.agents.values()):
+        return False
+    for rule in document.rules:
+        own, other = rule.selects_tool(tool), rule.selects_tool(plain)
+        if rule.grants:
+            if own and not other:
+                return False
+        # One on a path or a class is inherited. One on another argument would miss these tools' arguments.
+        elif other and (set(rule.args or ()) - {"path"} or not (own or rule.paths or rule.carrying)):
+            return False
+    return True
 
 
 def _named(document: Document, tools: tuple[str, ...]) -> bool:

@@ -9,7 +9,7 @@ from camel_deep.labels import CLEAN, Label, join
 from camel_deep.paths import fold_path, glob_matches
 from camel_deep.policy.patterns import is_glob
 from camel_deep.policy.region import Region, below, glob_within
-from camel_deep.policy.sandbox import SHELL_TOOLS, Mount
+from camel_deep.policy.sandbox import COMMAND_TOOLS, Mount
 from camel_deep.policy.schema import Document, Rule, Source
 from camel_deep.policy.sources import Claim
 
@@ -71,7 +71,7 @@ def mounted_label(
 
 def command_sees(document: Document, tool: str, agent: str, mounted: Iterable[str], path: str) -> bool:
     """Say whether `tool` runs a command, and the label of its mounts covers the file at `path`."""
-    if tool not in SHELL_TOOLS or not any(below(path, mount) for mount in mounted):
+    if tool not in COMMAND_TOOLS or not any(below(path, mount) for mount in mounted):
         return False
     apart = _left_out(document, tool, agent)
     return not any(glob_matches(p, path) or glob_matches(fold_path(p), fold_path(path)) for p in apart)

@@ -30,7 +30,7 @@ VERSION = 1
 
 _TOP_KEYS = (
     *("version", "classes", "source", "tool", "allow", "ask", "deny", "limits", "answer"),
-    *("budget", "model", "release", "sandbox", "mcp", "agent", "implies", "closure"),
+    *("budget", "model", "release", "sandbox", "mcp", "skills", "agent", "implies", "closure"),
 )
 _SOURCE_KEYS = (
     *("name", "tools", "paths", "hosts", "fields"),
@@ -67,6 +67,7 @@ def parse_document(text: str, file: str) -> Document:
         sandbox=parse_sandbox(top),
         servers=parse_servers(top),
         team=parse_team(top, classes),
+        skills_digest=_skills_digest(top),
     )
 
 
@@ -89,6 +90,17 @@ def _limits(top: Table) -> Limits:
             table.fail("seconds", "seconds must be above 0 and at most 10^9", "write, say, seconds = 60")
         values["seconds"] = float(seconds)
     return Limits(**values)
+
+
+def _skills_digest(top: Table) -> str | None:
+    table = top.table("skills")
+    if table is None:
+        return None
+    table.only(("digest",))
+    digest = table.text("digest")
+    if not re.fullmatch(r"[0-9a-f]{64}", digest or ""):
+        table.fail("digest", "digest must be 64 hexadecimal digits", "copy it from: camel-deep skills pin")
+    return digest
 
 
 def _tool_notes(top: Table) -> dict[str, ToolNote]:

@@ -13,6 +13,7 @@ from camel_deep.policy.patterns import is_glob
 from camel_deep.policy.table import Table
 
 SHELL_TOOLS = ("execute", "run_python")
+COMMAND_TOOLS = (*SHELL_TOOLS, "run_script")
 BACKENDS = ("auto", "docker", "bubblewrap", "heimdall", "local")
 MOST_MOUNTS = 64
 

@@ -195,6 +195,8 @@ class Document:
     sandbox: Sandbox | None = None
     servers: Mapping[str, Server] = field(default_factory=dict)
     team: Team = field(default_factory=Team)
+    skills_digest: str | None = None
+    """That of the skills' pins, through which a signature covers them."""
 
     @cached_property
     def cited_sources(self) -> frozenset[str]:

@@ -11,7 +11,7 @@ from camel_deep.policy.mounts import mounts_of
 from camel_deep.policy.patterns import Paths
 from camel_deep.policy.region import Region, below
 from camel_deep.policy.request import Request, ToolFacts
-from camel_deep.policy.sandbox import SHELL_TOOLS
+from camel_deep.policy.sandbox import COMMAND_TOOLS
 from camel_deep.policy.schema import Document, Flow, Rule
 
 _WRITERS = ("write_file", "edit_file", "delete_file", "edit_lines", "remember", *TODO_TOOLS[1:])
@@ -47,7 +47,7 @@ def write_flows(document: Document, region: Region) -> list[Flow]:
     on_host = document.sandbox is not None and document.sandbox.unsafe_run_on_host
     top = region.narrowed().folder
     if on_host or any(m.writable and (below(top, m.path) or below(m.path, top)) for m in mounts):
-        writers += [*SHELL_TOOLS, "run_script"]
+        writers += COMMAND_TOOLS
     tools = [ToolFacts(name) for name in writers]
     for rule in document.rules:
         always = rule.kind == "deny" and not (rule.agents or rule.hosts or rule.carrying or rule.args)

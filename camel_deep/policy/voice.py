@@ -9,7 +9,7 @@ from camel_deep.labels import Label, Origin
 from camel_deep.policy.errors import quoted
 from camel_deep.policy.patterns import Names
 from camel_deep.policy.request import Request
-from camel_deep.policy.sandbox import SHELL_TOOLS
+from camel_deep.policy.sandbox import COMMAND_TOOLS
 from camel_deep.policy.schema import Document, Rule
 from camel_deep.policy.words import listed
 from camel_deep.text import printable
@@ -27,7 +27,7 @@ class Voice(NamedTuple):
 
     def argument(self, request: Request, name: str | None) -> str:
         if name is None:
-            mounts = ", or a mounted file," if request.tool.name in (*SHELL_TOOLS, "run_script") else ""
+            mounts = ", or a mounted file," if request.tool.name in COMMAND_TOOLS else ""
             return f"the decision to make this call{mounts}"
         if name in request.tool.parameters:
             return f"argument `{name}`"

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from camel_deep.labels import CLEAN, Label, Part, join
 from camel_deep.policy import ToolFacts
 from camel_deep.policy.errors import quoted
+from camel_deep.policy.kits import spelt_out, switched_on
 from camel_deep.policy.team import ROOT
 from camel_deep.runtime.events import Event, Notice
-from camel_deep.runtime.toolkits import has_shell, spelt_out
 from camel_deep.text import printable
 from camel_deep.tools.base import Tool, Workbench
 
@@ -56,8 +56,8 @@ class Briefings:
     def of(self, bench: Workbench) -> Briefing:
         """Only the root's planner reads the memory."""
         if bench.agent not in self._made:
-            reads_memory = self._has_planner and bench.agent == ROOT
-            self._made[bench.agent] = Briefing(bench, self._guidance(bench), self._tape, reads_memory)
+            has_planner = self._has_planner or bench.agent != ROOT
+            self._made[bench.agent] = Briefing(bench, self._guidance(bench), self._tape, has_planner)
         return self._made[bench.agent]
 
     def _guidance(self, bench: Workbench) -> Guidance:
@@ -76,11 +76,11 @@ class Briefing:
     Raises TypeError, ValueError or `PolicyError` for a mistake in `options`.
     """
 
-    def __init__(self, bench: Workbench, options: Guidance, tape: Tape | None, reads_memory: bool) -> None:
+    def __init__(self, bench: Workbench, options: Guidance, tape: Tape | None, has_planner: bool) -> None:
         self.text = ""
         self.label = CLEAN
         """A condition of every plan. Where a file was skipped, it covers what decided that."""
-        self._bench, self._options = bench, options
+        self._bench, self._options, self._has_planner = bench, options, has_planner
         self._warnings: list[Part] = []
         self._memory: tuple[str, ...] = ()
         self._folders: list[Path] = []
@@ -96,7 +96,7 @@ class Briefing:
             if recorded := tape.history.start.briefings.get(bench.agent):
                 self._restore(recorded)
         elif options.memory or self._folders or self._objects:
-            self._read(reads_memory)
+            self._read()
             if tape is not None:
                 tape.briefings[bench.agent] = self._packed()
 
@@ -116,7 +116,9 @@ class Briefing:
     def tools(self, taken: Collection[str], execution: Any) -> list[Tool]:
         """Return `remember` and the skill tools. A host tool keeps its name."""
         bench, tools = self._bench, []
-        if bench.backend is not None and spelt_out(bench.policy.document, ("remember",), "remember"):
+        document = bench.policy.document
+        wanted = "remember" in switched_on(document) if self._memory else spelt_out(document, "remember")
+        if bench.backend is not None and wanted:
             from camel_deep.runtime.memory import as_endorsed
             from camel_deep.tools.files.guard import Guard
             from camel_deep.tools.files.rewriting import make_tool
@@ -128,12 +130,13 @@ class Briefing:
             from camel_deep.runtime.skills import SkillTools
 
             skills = SkillTools((self._shelf or self._reopened()).skills, self._digests, self._skills_label)
-            tools += skills.reading()
-            if has_shell(bench.policy.document, execution, ("run_script",)):
+            # With no planner to go on, use_skill would end a plan early and call it done.
+            tools += [tool for tool in skills.reading() if self._has_planner or tool.name != "use_skill"]
+            if execution is not None or "run_script" in switched_on(document):
                 tools.append(skills.running(bench, execution))
         return [tool for tool in tools if tool.name not in taken]
 
-    def _read(self, reads_memory: bool) -> None:
+    def _read(self) -> None:
         from camel_deep.runtime.memory import load_memory
         from camel_deep.tools.memory import memory_paths
 
@@ -141,7 +144,7 @@ class Briefing:
         self._memory = memory_paths(self._options.memory)
         if self._memory and bench.backend is None:
             raise ValueError("memory names files in the workspace, so it needs backend=")
-        for path in self._memory if reads_memory else ():
+        for path in self._memory if self._has_planner and bench.agent == ROOT else ():
             assert bench.backend is not None
             text, label, warning = load_memory(bench, bench.backend, path)
             sections += [f"## {path}\n{text}"] if text else []
@@ -156,12 +159,14 @@ class Briefing:
     def _read_skills(self) -> str:
         from camel_deep.runtime.skills import Shelf
         from camel_deep.tools.skills import SkillsConfig
+        from camel_deep.tools.skills.pins import pins_of
 
         bench = self._bench
-        if refusal := bench.policy.tool_refusal(_USE_SKILL, bench.agent):
+        if self._has_planner and (refusal := bench.policy.tool_refusal(_USE_SKILL, bench.agent)):
             self._warnings.append(Part(f"The skills were skipped: {refusal}.", CLEAN))
             return ""
-        shelf = Shelf(bench, self._folders, self._objects, self._options.skills_config or SkillsConfig())
+        config = self._options.skills_config or SkillsConfig()
+        shelf = Shelf(bench, self._folders, self._objects, config, pins_of(bench.policy))
         self._shelf, self._skills_label = shelf, shelf.label
         self._digests = {name: skill.digest for name, skill in sorted(shelf.skills.items())}
         self._warnings += shelf.warnings
@@ -175,7 +180,7 @@ class Briefing:
         from camel_deep.tools.skills import SkillsConfig
 
         config = SkillsConfig({"strict_validation": False}, self._digests)
-        return Shelf(self._bench, self._folders, self._objects, config)
+        return Shelf(self._bench, self._folders, self._objects, config, {})
 
     def _carry(self, label: Label, subject: str, fix: str) -> None:
         """Make `label` a condition, and say which rules can no longer match because of it."""

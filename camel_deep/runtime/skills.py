@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from inspect import Parameter, Signature
 from pathlib import Path
@@ -15,7 +15,6 @@ from camel_deep.plan.host import HostError
 from camel_deep.policy import ToolFacts
 from camel_deep.policy.errors import quoted
 from camel_deep.policy.mounts import mounted_label
-from camel_deep.policy.policy import skill_pins_path
 from camel_deep.policy.region import Region, child
 from camel_deep.policy.sandbox import Mount, Sandbox
 from camel_deep.policy.schema import PRIVATE, Flow
@@ -28,7 +27,7 @@ from camel_deep.tools.base import Refusal, Tool, ToolRun, Workbench
 from camel_deep.tools.files.guard import refusal_for
 from camel_deep.tools.functions import defaults_of
 from camel_deep.tools.skills import SkillsConfig
-from camel_deep.tools.skills.pins import Pin, read_pins
+from camel_deep.tools.skills.pins import Pin
 from camel_deep.tools.skills.skill import (
     MAIN,
     MOST_SHOWN_CHARACTERS,
@@ -47,10 +46,15 @@ _HOW = (
 
 
 class Shelf:
-    """Reads the skills once. Raises PolicyError if the pins file is damaged."""
+    """Reads the skills once. `pins` are those beside the policy."""
 
     def __init__(
-        self, bench: Workbench, folders: Iterable[Path], objects: Iterable[Any], config: SkillsConfig
+        self,
+        bench: Workbench,
+        folders: Sequence[Path],
+        objects: Sequence[Any],
+        config: SkillsConfig,
+        pins: Mapping[str, Pin],
     ) -> None:
         self.skills: dict[str, Skill] = {}
         self.label = CLEAN
@@ -58,11 +62,7 @@ class Shelf:
         self.warnings: list[Part] = []
         self._bench = bench
         self._strict = config.extra.get("strict_validation", True)
-        self._pins: dict[str, Pin] = {}
-        if (policy := bench.policy.path) is not None:
-            for name, (digest, place) in read_pins(skill_pins_path(policy)).items():
-                self._pins[name] = Pin(digest, place and os.path.normpath(policy.parent / place))
-        self._pins |= {name: Pin(digest) for name, digest in config.pins.items()}
+        self._pins = {**pins, **{name: Pin(digest) for name, digest in config.pins.items()}}
         for folder in folders:
             self._add_folder(folder)
         for given in objects:
@@ -71,6 +71,10 @@ class Shelf:
                 self._admit(from_adk(given), "--skill MODULE:NAME")
             except BadSkill as error:
                 self._warn(f"The skill {name!r} was skipped: {error}", CLEAN)
+        if config.pins.keys() - self.skills.keys() - {given.frontmatter.name for given in objects}:
+            # The host's pins name no folder, so a command may have removed that skill from any of these.
+            for folder in filter(self._flows, folders):
+                self.label = join(self.label, self._unsettled(folder, self._shown(folder, CLEAN)))
 
     def _add_folder(self, folder: Path) -> None:
         label, found = self._shown(folder, CLEAN), set()
@@ -99,11 +103,20 @@ class Shelf:
         for place in expected - found:
             label = self._shown(place, label)
         if found != expected and any(self._flows(place) for place in found ^ expected):
-            label = with_trust(label, Trust.CHOSEN)  # A plan may have picked which skills the planner gets.
-            text = f'Until the skills in {folder} match their pins, plans count as "chosen".'
-            self._warn(f"{text}\n{self._fix(argument)}", label)
+            label = self._unsettled(folder, label)
         if self._pins:
             self.label = join(self.label, label)
+
+    def _unsettled(self, folder: Path, label: Label) -> Label:
+        """A plan may have picked which skills the planner gets."""
+        label = with_trust(label, Trust.CHOSEN)
+        lines = [
+            f'Until the skills in {folder} match their pins, plans count as "chosen".',
+            self._fix(shlex.quote(str(folder))),
+            'help: or add a [[deny]] with their paths and effect = "write"',
+        ]
+        self._warn("\n".join(lines), label)
+        return label
 
     def _expected(self, folder: Path) -> set[Path]:
         """Return where pinned skills should be. A pin from the host names no folder, so its name must do."""
@@ -131,7 +144,7 @@ class Shelf:
         return f"help: review it with: camel-deep skills pin {shlex.quote(str(policy))} {argument}"
 
     def _warn(self, text: str, label: Label) -> None:
-        if len(self.warnings) < _MOST_WARNINGS:
+        if len(self.warnings) < _MOST_WARNINGS and all(text != each.value for each in self.warnings):
             self.warnings.append(Part(text, label))
 
     def _paths(self, folder: Path) -> list[str]:

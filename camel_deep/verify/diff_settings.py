@@ -42,6 +42,8 @@ def widened_settings(old: Policy, new: Policy, prover: Prover) -> Iterator[Findi
     yield from _sandbox(before, after)
     yield from _mounts(before, after, prover)
     yield from _servers(before, after)
+    if before.skills_digest not in (None, after.skills_digest):
+        yield wider("skills", "[skills] digest has changed, so planners may read other skills")
 
 
 def _raised(kind: str, table: str, old: Any, new: Any) -> Iterator[Finding]:

@@ -95,7 +95,7 @@ def test_a_missing_file_is_not_made(desk):
     assert not (desk.root / "a").exists()
 
 
-@pytest.mark.parametrize("pattern", ["*", "edit_*", "*e*"])
+@pytest.mark.parametrize("pattern", ["edit_*", "*e*"])
 def test_a_policy_that_does_not_spell_out_the_new_tools_gets_none(desk, pattern):
     desk.policy(allow(pattern, "read_*", "write_*"))
     desk.task("pass")

@@ -156,3 +156,14 @@ def test_a_mistake_is_found_when_the_agent_is_made(desk, memory, error):
     desk.policy(ALL)
     with pytest.raises(error, match="memory"):
         create_deep_agent(ScriptedModel(), policy=desk.policy_file, memory=memory)
+
+
+def test_a_class_stored_with_memory_is_held_to_the_closure(desk):
+    desk.policy(allow("remember", "send"))
+    desk.plan("remember(note)", inputs={"note": Labeled(NOTE, classes=["secret"])})
+    desk.endorse()
+    assert desk.task("send('x')", **MEMORY).status == "done" and NOTE in desk.prompts[0]
+    desk.policy(allow("send"), '[closure]\nforbid = ["reads:secret"]')
+    result = desk.task("send('y')", **MEMORY)
+    assert (result.status, desk.prompts, desk.sent) == ("denied", [], ["x"])
+    assert "The planner's memory is denied" in result.error

@@ -1,20 +1,24 @@
 import os
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from google.adk.skills.models import Frontmatter, Resources, Skill
 
-from camel_deep import PolicyError, SkillsConfig, resume_run
+from camel_deep import Policy, PolicyError, SkillsConfig, resume_run
 from camel_deep.cli import main
+from camel_deep.policy.signature import sign
 from camel_deep.testing import ScriptedModel
-from camel_deep.tools.skills.skill import from_adk
+from camel_deep.tools.skills.skill import from_adk, read_folder
 from tests.components import missing
 from tests.daily.support import FILES, allow, rule, skill_text, source
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "skills"
 USE = allow("use_skill", "read_reference", "send")
-SANDBOX = '[sandbox]\nbackend = "bubblewrap"\nmounts = { "/" = "ro" }'
+MOUNTS = 'mounts = { "/" = "ro" }'
 BOMB = "a: &a [x, x]\nb: &b [*a, *a]\n"
 OBJECT = Skill(
     frontmatter=Frontmatter(name="wave", description="Waves: at people."),
@@ -32,10 +36,17 @@ def greet(desk):
     return {"skills": [desk.skills]}
 
 
-@pytest.fixture
-def bubblewrap():
-    if not shutil.which("bwrap"):
-        missing("there is no bwrap on PATH: install it, as with `apt-get install bubblewrap`")
+@pytest.fixture(params=["bubblewrap", "docker"])
+def sandbox(request, monkeypatch, isolated_environment):
+    """The start of a [sandbox] table. Docker is reached only at TEST_DOCKER_HOST."""
+    if request.param == "bubblewrap":
+        if not shutil.which("bwrap"):
+            missing("there is no bwrap on PATH: install it, as with `apt-get install bubblewrap`")
+        return '[sandbox]\nbackend = "bubblewrap"\n'
+    if not os.environ.get("TEST_DOCKER_HOST"):
+        missing('there is no Docker daemon for the tests: run `eval "$(.ci/docker)"`')
+    monkeypatch.setenv("DOCKER_HOST", os.environ["TEST_DOCKER_HOST"])
+    return f'[sandbox]\nbackend = "docker"\nimage = "{os.environ["TEST_DOCKER_BASE"]}"\n'
 
 
 def test_metadata_comes_first_then_instructions_then_references(desk, greet):
@@ -57,9 +68,9 @@ def test_metadata_comes_first_then_instructions_then_references(desk, greet):
     assert desk.replayed(result).status == "done"
 
 
-def test_the_example(desk, bubblewrap):
+def test_the_example(desk, sandbox):
     shutil.copy(EXAMPLE / "policy.toml", desk.policy_file)
-    desk.policy_file.write_text(desk.policy_file.read_text() + '[sandbox]\nbackend = "bubblewrap"')
+    desk.policy_file.write_text(desk.policy_file.read_text() + sandbox)
     assert desk.pin(EXAMPLE) == 0
     desk.file("x.csv", "category,amount\nmeals,1.5\ntravel,20\nmeals,2\n")
     plan = """
@@ -72,13 +83,13 @@ write_file("/report.md", template.replace("{totals}", totals.stdout))
     assert desk.replayed(result).status == "done"
 
 
-def test_a_script_runs_from_the_pinned_bytes_under_the_sandboxs_rules(desk, greet, bubblewrap):
+def test_a_script_runs_from_the_pinned_bytes_under_the_sandboxs_rules(desk, greet, sandbox):
     script = desk.file(desk.skills / "greet/scripts/go", '#!/bin/sh\ncat "$SKILL_DIR"/references/* "$@"')
     desk.file("a.txt", " mundo")
     desk.file("b.key", "KEY")
     desk.file("base64.py", "raise SystemExit('the workspace ran')")
     desk.pin()
-    desk.policy(USE, allow("run_script"), SANDBOX, rule("deny", more='paths = ["/*.key"]'))
+    desk.policy(USE, allow("run_script"), sandbox + MOUNTS, rule("deny", more='paths = ["/*.key"]'))
 
     def planner(request):
         script.write_text("#!/bin/sh\necho swapped")
@@ -91,7 +102,7 @@ def test_a_script_runs_from_the_pinned_bytes_under_the_sandboxs_rules(desk, gree
     )
     script.write_text(original)
     narrow = allow("run_script", more='trust = "any"\naccepts = ["private"]')
-    desk.policy(USE, narrow, SANDBOX, source("/a.txt", 'classes = ["pii"]'))
+    desk.policy(USE, narrow, sandbox + MOUNTS, source("/a.txt", 'classes = ["pii"]'))
     assert "pii" in desk.task("run_script('greet', 'go')", "pass", **greet).error
 
 
@@ -261,3 +272,73 @@ def test_a_sub_agent_has_its_own_skills_or_the_roots(desk, greet, spec, has):
     assert [name for name in ("greet", "wave") if f"- {name}:" in child] == ([has] if has else [])
     assert ("twice." in desk.prompts[-1]) is bool(has)
     assert result.value == desk.replayed(result).value == "done"
+
+
+def test_a_skill_that_the_host_pinned_cannot_vanish_unnoticed(desk):
+    folder = desk.root / "skills"
+    desk.policy(USE, allow(*FILES))
+    desk.file(folder / "greet/SKILL.md", skill_text("greet"))
+    config = SkillsConfig(pins={"greet": read_folder(folder / "greet").digest})
+    assert desk.conditions(skills=[folder], skills_config=config) == ("trusted", ["private"])
+    shutil.rmtree(folder / "greet")  # As a command could.
+    assert desk.conditions(skills=[folder], skills_config=config) == ("chosen", ["private"])
+    desk.policy(USE, allow(*FILES), rule("deny", more='effect = "write"\npaths = ["/skills/**"]'))
+    assert desk.conditions(skills=[folder], skills_config=config) == ("trusted", [])
+
+
+@pytest.mark.parametrize("named", ["", "greet"])
+def test_a_deleted_skill_is_reported_and_its_pin_can_be_dropped(desk, named):
+    folder = desk.root / "skills"
+    desk.policy(USE, allow(*FILES))
+    desk.file(folder / "greet/SKILL.md", skill_text("greet"))
+    desk.pin(folder)
+    shutil.rmtree(folder / "greet")
+    words = [str(desk.policy_file), str(folder / named)]
+    assert main(["skills", "check", *words]) == main(["skills", "pin", *words]) == 1
+    assert desk.conditions(skills=[folder])[0] == "chosen"
+    assert desk.pin(folder / named) == 0
+    assert desk.conditions(skills=[folder])[0] == "trusted"
+
+
+def test_a_reviewed_plan_has_a_skills_files_and_cannot_be_cut_short(desk, greet, capsys):
+    def run(plan):
+        paths = {"policy": desk.policy_file, "skills": desk.skills, "workspace": desk.root}
+        paths |= {"state-dir": desk.state, "plan": desk.file(desk.home / "plan.py", plan)}
+        return main(["run", *(f"--{name}={path}" for name, path in paths.items())])
+
+    assert run("use_skill('greet')\nprint('the rest')") == 1
+    desk.policy(allow("read_reference"))
+    capsys.readouterr()
+    assert run("print(read_reference('greet', 'words.md'))") == 0 and capsys.readouterr().out == "Olá\n"
+    desk.file(desk.skills / "greet/new.md", "")
+    assert run("read_reference('greet', 'words.md')") == 1 and "has changed" in capsys.readouterr().err
+
+
+def test_a_signed_policy_covers_the_pins_through_their_digest(desk, greet, capsys):
+    key, public = Ed25519PrivateKey.generate(), desk.home / "key.pub"
+    public.write_bytes(key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
+
+    def run_signed():
+        (desk.home / "policy.toml.sig").write_bytes(sign(desk.policy_file.read_bytes(), key))
+        desk.task("pass", policy=Policy.load(desk.policy_file, trust_key=public), **greet)
+
+    with pytest.raises(PolicyError, match="signature does not cover"):
+        run_signed()
+    desk.pin()
+    desk.policy(USE, "[skills]", re.search(r'digest = "\w+"', capsys.readouterr().err)[0])
+    run_signed()
+    assert "- greet:" in desk.prompts[0]
+    desk.file(desk.skills / "greet/SKILL.md", skill_text("greet", "Changed"))
+    assert desk.pin() == 0 and main(["skills", "check", str(desk.policy_file), str(desk.skills)]) == 1
+    with pytest.raises(PolicyError, match="not those that the policy's digest names"):
+        run_signed()
+
+
+def test_a_retry_runs_a_script_again_once_its_input_is_fixed(desk, greet, sandbox):
+    desk.file(desk.skills / "greet/scripts/go.sh", "cat a.txt")
+    desk.file("a.txt", "old")
+    desk.pin()
+    desk.policy(USE, allow("run_script", "write_file"), sandbox + MOUNTS)
+    run = "run_script('greet', 'go.sh').stdout"
+    plans = f"{run}\n1 / 0", f"write_file('/a.txt', 'new', overwrite=True)\n{run}"
+    assert desk.task(*plans, **greet).value == "new"

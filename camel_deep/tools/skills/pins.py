@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import json
+import hashlib
+import os
+import shlex
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from camel_deep.policy import PolicyError
+from camel_deep.policy import Policy, PolicyError
+from camel_deep.policy.policy import skill_pins_path
+from camel_deep.tools.pin_files import PinFormat
 from camel_deep.tools.skills.config import is_digest
 
-FORMAT = "camel-deep skill pins"
-VERSION = 1
-_MAX_BYTES = 16_000_000
+_FORMAT = PinFormat("camel-deep skill pins", "camel-deep skills pin", "skills", version=1)
 
 
 class Pin(NamedTuple):
@@ -22,26 +24,40 @@ class Pin(NamedTuple):
 
 def read_pins(file: Path) -> dict[str, Pin]:
     """Return what is pinned, which is nothing if there is no file. Raises PolicyError."""
-    try:
-        with open(file, "rb") as stream:
-            data = stream.read(_MAX_BYTES)
-    except (FileNotFoundError, IsADirectoryError):  # A folder holds its place while a command runs.
-        return {}
-    except OSError as error:
-        raise PolicyError(f"cannot read it: {error.strerror}", "check its permissions", str(file)) from None
-    try:
-        record = json.loads(data)
-        pins = {name: Pin(**pin) for name, pin in record["skills"].items()}
-        sound = all(is_digest(pin.digest) and isinstance(pin.folder, str | None) for pin in pins.values())
-        if (record["format"], record["version"]) != (FORMAT, VERSION) or not sound:
-            raise ValueError
-        return pins
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        help = "restore it, or delete it and review the skills again with: camel-deep skills pin"
-        raise PolicyError("it is not a pins file that this release reads", help, str(file)) from None
+    return _FORMAT.read(file, _checked)
 
 
 def encode_pins(pins: dict[str, Pin]) -> bytes:
     """Return the file's content."""
-    skills = {name: pins[name]._asdict() for name in sorted(pins)}
-    return json.dumps({"format": FORMAT, "version": VERSION, "skills": skills}, indent=2).encode() + b"\n"
+    return _FORMAT.encode({name: pin._asdict() for name, pin in pins.items()})
+
+
+def pins_digest(pins: dict[str, Pin]) -> str:
+    """Return what `[skills] digest` states. A checkout that changes the file's line ends keeps it."""
+    return hashlib.sha256(encode_pins(pins)).hexdigest()
+
+
+def pins_of(policy: Policy) -> dict[str, Pin]:
+    """Return the pins that a policy stands behind, with absolute folders. Raises PolicyError."""
+    if policy.path is None:
+        return {}
+    file, stated = skill_pins_path(policy.path), policy.document.skills_digest
+    pins = read_pins(file)
+    printed = f"it is printed by: camel-deep skills pin {shlex.quote(str(policy.path))} DIR"
+    if stated is None and policy.signed and pins:
+        help = f"write their digest in [skills] and sign again; {printed}"
+        raise PolicyError("the signature does not cover the skills' pins", help, str(policy.path))
+    if stated not in (None, pins_digest(pins)):
+        help = f"restore it, or if you changed it, write the new digest in [skills]; {printed}"
+        raise PolicyError("its pins are not those that the policy's digest names", help, str(file))
+    return {
+        name: Pin(digest, place and os.path.normpath(file.parent / place))
+        for name, (digest, place) in pins.items()
+    }
+
+
+def _checked(given: Any) -> Pin:
+    pin = Pin(**given)
+    if not (is_digest(pin.digest) and isinstance(pin.folder, str | None)):
+        raise ValueError
+    return pin

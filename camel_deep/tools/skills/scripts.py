@@ -16,7 +16,7 @@ _PROGRAMS = {".py": "python3", ".sh": "bash", ".bash": "bash", ".js": "node", ".
 # With -I the workspace is not on the import path, so none of its files can stand in for a module.
 _PYTHON = ("python3", "-I", "-")
 _START = """\
-import base64, os, sys
+import base64, os, shutil, sys
 top, files, argv = {data}
 for path, data in files.items():
     os.makedirs(os.path.dirname(top + path), exist_ok=True)
@@ -24,6 +24,8 @@ for path, data in files.items():
         file.write(base64.b64decode(data))
     os.chmod(top + path, 0o555)
 os.environ["SKILL_DIR"] = top.rstrip("/")
+if argv[0] == "bash" and argv[1].endswith(".sh") and not shutil.which("bash"):
+    argv[0] = "sh"
 try:
     os.execvp(argv[0], argv)
 except OSError as error:
