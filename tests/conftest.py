@@ -1,6 +1,7 @@
 """Keeps every test away from the developer's own state, model cache and provider accounts."""
 
 import os
+import signal
 
 import pytest
 
@@ -16,6 +17,10 @@ PROVIDER_PREFIXES = (
     "OPENAI_",
     "OPENROUTER_",
 )
+
+
+# A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
