@@ -15,7 +15,7 @@ _IN_FILES = {("edit_lines",): "lines", ("remember",): "remember", TODO_TOOLS: "t
 """Each kit, and the word by which a pattern names it."""
 
 
-def switched_on(document: Document) -> frozenset[str]:
+def switched_on(document: Document, has_files: bool = True) -> frozenset[str]:
     """Return the optional tools that load with no word from the host. "browser_*" stands for those."""
     sandbox = document.sandbox is not None
     kits = {
@@ -23,7 +23,10 @@ def switched_on(document: Document) -> frozenset[str]:
         ("run_script",): sandbox or _named(document, ("run_script",)),
         _WEB: _named(document, _WEB),
         ("browser_*",): _named(document, ("browser_navigate",)),
-        **{tools: spelt_out(document, tools[0]) or _starred(document, tools) for tools in _IN_FILES},
+        **{
+            tools: spelt_out(document, tools[0]) or (has_files and _starred(document, tools))
+            for tools in _IN_FILES
+        },
     }
     return frozenset(tool for tools, is_on in kits.items() if is_on for tool in tools)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from camel_deep.policy.kits import spelt_out, switched_on
+from camel_deep.policy.kits import switched_on
 from camel_deep.tools.base import Tool, Workbench
 
 
@@ -19,7 +19,7 @@ class KitOptions(NamedTuple):
 def built_in_tools(bench: Workbench, options: KitOptions, taken: Collection[str]) -> list[Tool]:
     """A host tool keeps its name, so a later release can add a built-in one without breaking a program."""
     document = bench.policy.document
-    on = switched_on(document)
+    on = switched_on(document, has_files=bench.backend is not None)
     tools = _file_kits(bench, on)
     if options.execution is not None or "execute" in on:
         from camel_deep.tools.shell import shell_tools
@@ -43,10 +43,9 @@ def built_in_tools(bench: Workbench, options: KitOptions, taken: Collection[str]
 
 def _file_kits(bench: Workbench, on: Collection[str]) -> list[Tool]:
     backend = bench.backend
-    lines, todos = backend is not None and "edit_lines" in on, "read_todos" in on
-    if backend is None:
-        # A recorded run may go on in another process, where a list that was kept in memory would be empty.
-        todos = todos and bench.state_dir is None and spelt_out(bench.policy.document, "read_todos")
+    lines = backend is not None and "edit_lines" in on
+    # A recorded run may go on in another process, where a list that was kept in memory would be empty.
+    todos = (backend is not None or bench.state_dir is None) and "read_todos" in on
     if not (lines or todos):
         return []
     from camel_deep.tools.files import MemoryBackend
