@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from camel_deep.runtime.run import Run
 
 _LOOK_SECONDS = 0.25
+_CLOSING = (entries.Handback.kind, entries.Handover.kind, entries.End.kind)
 _log = logging.getLogger("camel_deep.worker")
 
 
@@ -166,7 +167,7 @@ class Worker:
 
         def is_withdrawn() -> bool:
             with suppress(JournalError):
-                if journal.last_kind(tape.run) not in (entries.Handback.kind, entries.Handover.kind):
+                if journal.last_kind(tape.run) not in _CLOSING:
                     return False
                 return is_over(entries.load_run(journal, tape.run), handover)
             return False
