@@ -1,13 +1,20 @@
 """Where delegation meets verification, retries and the command line."""
 
+import asyncio
 import json
+import threading
 
 import pytest
 
-from camel_deep import Policy, create_deep_agent, run_plan
+from camel_deep import Policy, create_deep_agent, resume_run, run_plan
+from camel_deep.audit.journal import Journal
 from camel_deep.cli import main
+from camel_deep.cli.report import _place_of
+from camel_deep.runtime.loop import run_task
 from camel_deep.testing import ScriptedModel
 from camel_deep.verify import UnsafeTeam
+from tests.team.support import Office
+from tests.team.test_parallel import PATIENCE, Crash, fan
 
 NEVER_LOADED = 'version = 1\n[[allow]]\ntools = ["%s"]\n[closure]\nforbid = ["calls:post"]\n'
 
@@ -48,7 +55,7 @@ forbid = ["%s:execute"]
 """
 
 
-@pytest.mark.parametrize("kind", ["calls"])
+@pytest.mark.parametrize("kind", ["calls", "steered"])
 def test_a_hosts_tool_that_is_taken_for_a_built_in_one_is_still_held_to_the_closure(kind):
     """No real command could run under this rule, which does not accept the mount's class."""
     ran = []
@@ -62,3 +69,70 @@ def test_a_hosts_tool_that_is_taken_for_a_built_in_one_is_still_held_to_the_clos
     result = run_plan("execute(news())", policy=Policy.parse(LIKE_THE_SHELL % kind), tools=[news, execute])
     assert (result.status, ran) == ("denied", [])
     assert f"{kind}:execute" in result.error
+
+
+TOKENS = """
+[[allow]]
+tools = ["token"]
+agents = ["main"]
+[[allow]]
+tools = ["token"]
+trust = "any"
+accepts = ["*"]
+args.who = { one_of = ["guest"] }
+"""
+
+
+@pytest.mark.parametrize(("who", "status", "value"), [("admin", "denied", None), ("guest", "done", "guest")])
+def test_a_completed_write_gives_another_agent_only_what_its_rules_would(who, status, value):
+    made, call = [], f"token({who!r})"
+
+    def token(who: str) -> str:
+        made.append(who)
+        return who
+
+    office = Office({"Go": [f"{call}\n1 / 0", "fixer('Get')"], "Get": call}, TOKENS)
+    result = asyncio.run(run_task("Go", **office.given | {"tools": [token]}))
+    assert (result.status, result.value, made) == (status, value, [who])
+
+
+def test_a_completed_task_gives_no_result_to_an_agent_without_that_delegate():
+    call = "task('fixer', 'Tell')"
+    office = Office({"Go": [f"{call}\n1 / 0", "helper('Get')"], "Get": call, "Tell": "'told'"})
+    assert asyncio.run(run_task("Go", **office.given)).status == "denied"
+
+
+def test_the_root_as_its_own_delegate_needs_a_model_too():
+    policy = Policy.parse('version = 1\n[[allow]]\ntools = ["task"]\n[agent.main]\ndelegates = ["main"]')
+    result = run_plan("task('main', 'Go')", policy=policy)
+    assert result.status == "rejected" and "needs a model" in result.error
+
+
+@pytest.mark.parametrize("selector", ['tools = ["read_file"]', 'tools = ["read_*"]', ""])
+def test_an_attachment_has_the_classes_of_every_source_that_read_file_has(selector):
+    def send(file: str) -> None:
+        pass
+
+    text = f'version = 1\n[[source]]\n{selector}\nclasses = ["pii"]\n[tool.send]\npaths = ["file"]\n'
+    policy = Policy.parse(text + '[[allow]]\ntools = ["send"]')
+    assert run_plan("send('/a')", policy=policy, tools=[send]).status == "denied"
+
+
+def test_a_question_after_a_crash_is_listed_under_its_own_call(tmp_path):
+
+    office = Office({"A": "wait('a')", "B": "wait('b')"}, state=tmp_path)
+    both = threading.Barrier(2)
+
+    def die(name):
+        both.wait(PATIENCE)
+        raise Crash
+
+    office.on_wait = die
+    with pytest.raises(Crash):
+        office.run(fan("A", "B"))
+    with Journal.open_existing(tmp_path) as journal:
+        (run,) = (each.run for each in journal.runs())
+    office.on_wait = lambda name: None
+    first = resume_run(run, **office.given)
+    for paused in (first, office.answer(first, "skip")):
+        assert paused.calls[_place_of(paused.pending, paused.calls)].args == paused.pending.args
