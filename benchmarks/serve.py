@@ -10,6 +10,7 @@ The peer is `adk api_server` with an `LlmAgent` and sessions in memory: no token
 import argparse
 import asyncio
 import json
+import logging
 import subprocess
 import sys
 import tempfile
@@ -86,6 +87,7 @@ def serve(which, state, conversations):
 
     from camel_deep.serve.server import Server, listen
 
+    logging.disable(logging.WARNING)  # The peer warns at each reply that has no token counts.
     if which == "camel-deep":
         server = Server(our_app(state, conversations))
     else:

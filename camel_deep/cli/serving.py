@@ -48,6 +48,8 @@ def serve(options: argparse.Namespace, report: Report) -> Exit:
         from camel_deep.serve.server import Server, listen
 
         app = create_app(_agent(options), url=options.url, limits=limits, reply_key=options.reply_key)
+        if options.tls_cert:
+            app.state.service.out_of_reach(options.tls_key or options.tls_cert)
         tokens = Tokens(app.state.service.records.state_dir)
         if not tokens.all():
             raise UsageError(

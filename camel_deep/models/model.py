@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from camel_deep.models import failures
 from camel_deep.models.errors import ModelError, ReplyCutOff
 from camel_deep.models.provider import Endpoint, Progress, Prompt, Provider
+from camel_deep.models.quiet import quiet_logs
 
 if TYPE_CHECKING:
     from google.adk.models.llm_request import LlmRequest
@@ -87,9 +88,10 @@ class Model:
         last = None
         async with self._provider.connect(prompt) as llm:
             request = self._request(llm.model, prompt)
-            async with aclosing(llm.generate_content_async(request, stream=False)) as responses:
-                async for response in responses:
-                    last = response
+            with quiet_logs():
+                async with aclosing(llm.generate_content_async(request, stream=False)) as responses:
+                    async for response in responses:
+                        last = response
         return last
 
     def _request(self, model: str, prompt: Prompt) -> LlmRequest:

@@ -12,9 +12,12 @@ if TYPE_CHECKING:
     from camel_deep.runtime.report import Reporter
     from camel_deep.runtime.run import Setup
     from camel_deep.runtime.tape import Tape
+    from camel_deep.runtime.tracing.spans import Trace
 
 
-def open_gate(setup: Setup, tape: Tape | None, reporter: Reporter, *arguments: Any) -> Gate:
+def open_gate(
+    setup: Setup, tape: Tape | None, reporter: Reporter, *arguments: Any, trace: Trace | None = None
+) -> Gate:
     """`arguments` are those of `Gate`, after the policy. Raises ValueError for want of a state directory."""
     policy = setup.policy
     if setup.state_dir is None and (why := policy.needs_state):
@@ -23,12 +26,13 @@ def open_gate(setup: Setup, tape: Tape | None, reporter: Reporter, *arguments: A
             "help: pass state_dir=, with the same folder for every run"
         )
     if tape is None:
-        gate = Gate(policy, *arguments)
+        gate = (trace.watching(Gate) if trace else Gate)(policy, *arguments)
     else:
         from camel_deep.runtime.controlled import ControlledGate
         from camel_deep.runtime.journalled import JournalGate
 
-        gate = (ControlledGate if has_controls(policy) else JournalGate)(policy, *arguments)
+        kind = ControlledGate if has_controls(policy) else JournalGate
+        gate = (trace.watching(kind) if trace else kind)(policy, *arguments)
         gate.attach(tape, reporter)
     if tape is not None and tape.start is not None:
         gate.people = People(setup.approver, tape.start.requesters)

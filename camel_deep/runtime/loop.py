@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -192,7 +193,9 @@ class Turn:
             raise ModelDenied(why.person)
         self._run.sending(self._read)
         self._run.reporter.tell(Progress(self._progress()), self._read)
-        source = self._wait_for_plan()
+        trace = self._run.trace
+        with trace.planning(self._acting.agent, self._read) if trace else nullcontext():
+            source = self._wait_for_plan()
         if not source:
             self._run.course.check(steers=False)
         return source

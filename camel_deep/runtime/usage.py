@@ -13,6 +13,7 @@ from camel_deep.models.summary import tokens_in
 if TYPE_CHECKING:
     from camel_deep.limits import Limits
     from camel_deep.models.provider import Prompt
+    from camel_deep.runtime.tracing.spans import Trace
 
 _HELP = "Do less, or raise the limit in the policy."
 
@@ -22,6 +23,7 @@ class Allowance:
 
     def __init__(self, limits: Limits, used: tuple[int, int, int] = (0, 0, 0)) -> None:
         self._limits = limits
+        self.trace: Trace | None = None
         self.used = Usage(*used)
         self._unrecorded = Usage()
         self._under_way = 0
@@ -56,7 +58,7 @@ class Allowance:
         self._add(Usage(1))
         self._under_way += size
         try:
-            reply = await own.complete(prompt)
+            reply = await (own.complete(prompt) if self.trace is None else self.trace.chat(own, prompt))
             return reply
         finally:
             self._under_way -= size

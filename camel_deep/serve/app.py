@@ -20,6 +20,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from camel_deep.audit.keys import read_private_key
 from camel_deep.runtime import tracing
 from camel_deep.serve import a2a, guard
 from camel_deep.serve.limits import ServiceLimits
@@ -50,7 +51,7 @@ def create_app(
         raise TypeError("limits must be a ServiceLimits, from camel_deep.serve")
     hosts = guard.LOOPBACK if url is None else guard.LOOPBACK | {_host_of(url)}
     service = Service(agent, limits or ServiceLimits())
-    key = None if reply_key is None else service.guarded_key(reply_key)
+    key = None if reply_key is None else read_private_key(service.out_of_reach(reply_key))
     tokens = Tokens(service.records.state_dir)
     tokens.all()
     service.records.journal.ledger.get("serve", "")  # A journal that cannot be used stops the start.

@@ -151,7 +151,10 @@ class Records:
         report = Report(history.run, noted["session"], noted["request"], history.start.policy_digest)
         report = report._replace(withdrawn=self.was_withdrawn(history))
         if end is None and history.question is None:
-            return report._replace(running=self._is_held(history.run))
+            if self._is_held(history.run):
+                return report._replace(running=True)
+            now = entries.load_run(self.journal, history.run)  # Its holder may have just ended it.
+            return report if now.status == history.status else self.report(now, labelled=labelled)
         if labelled or end is None:
             with suppress(ResumeError, PolicyError):
                 result = replay(history).result

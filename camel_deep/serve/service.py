@@ -16,13 +16,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from google.adk.agents import BaseAgent
 
 from camel_deep.adk.agent import DeepAgent
 from camel_deep.audit import entries
 from camel_deep.audit.errors import JournalError
-from camel_deep.audit.keys import read_private_key
 from camel_deep.models import ModelError
 from camel_deep.policy import PolicyError
 from camel_deep.runtime import events
@@ -113,16 +111,13 @@ class Service:
         self._replays = asyncio.Semaphore(_REPLAYS_AT_ONCE)
         self.draining = False
 
-    def guarded_key(self, file: str | os.PathLike[str]) -> Ed25519PrivateKey:
-        """Read a private key, unless a tool could read it too."""
-        path, backend = Path(file).expanduser().resolve(), self._talk.setup.backend
-        key = read_private_key(path)
+    def out_of_reach(self, key_file: str | os.PathLike[str]) -> Path:
+        """Return the path of a private key. Raises ValueError if a plan could read it."""
+        path, backend = Path(key_file).expanduser().resolve(), self._talk.setup.backend
         in_workspace = isinstance(backend, DiskBackend) and path.is_relative_to(backend.root)
         if in_workspace and not path.is_relative_to(self.records.state_dir.resolve()):
-            raise ValueError(
-                f"the key {path} is in the workspace, where a plan could read it\nhelp: move it out"
-            )
-        return key
+            raise ValueError(f"the key {path} is in the workspace, where a plan can read it\nhelp: move it")
+        return path
 
     async def replaying(self, work: Callable[[], T]) -> T:
         """Do, off the loop, work that may replay a run. It cannot take every thread from the rest."""
@@ -185,7 +180,7 @@ class Service:
             self._files.drop(caller.name, session.thread)
 
     async def drain(self) -> None:
-        """Take no new run, and give those at work time to end. The rest stay in the journal, to be resumed."""
+        """Take no new run, and give those at work time to end. The rest can be resumed."""
         self.draining = True
         if tasks := [turn.task for turn in self._turns.values()]:
             _, late = await asyncio.wait(tasks, timeout=self.limits.shutdown_seconds)

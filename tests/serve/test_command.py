@@ -25,7 +25,7 @@ async def wait(file: str) -> None:
     while not os.path.exists(file):
         await asyncio.sleep(0.02)
 
-model = ScriptedModel(lambda request: request.contents[-1].parts[0].text.rpartition("<<")[2].partition(">>")[0])
+model = ScriptedModel(lambda asked: asked.contents[-1].parts[0].text.rpartition("<<")[2].partition(">>")[0])
 agent = create_deep_agent(model, policy="policy.toml", tools=[note, wait], name="office", state_dir="state")
 """
 UNSAFE = '[[implies]]\nwhen = ["calls:write_file"]\ngives = "harm"\n[closure]\nforbid = ["harm"]'
@@ -37,7 +37,8 @@ def served(folder, *arguments):
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as child:
         try:
             line = child.stderr.readline()
-            assert (address := re.search(r"http://127\.0\.0\.1:\d+", line)), line + child.stderr.read()
+            address = re.search(r"http://127\.0\.0\.1:\d+", line)
+            assert address, line + child.stderr.read()
             yield child, address[0]
         finally:
             child.kill()
@@ -91,14 +92,18 @@ def test_tokens_are_made_listed_and_revoked(capsys):
         ("", ["--host", "192.0.2.1"], 2, "beyond loopback"),
         ("", ["--host", ""], 2, "--host is empty"),
         ("", ["--limit", "runs=0"], 2, "--limit takes"),
+        ("", ["--workspace", "files", "--tls-cert", "c", "--tls-key", "files/k"], 2, "in the workspace"),
+        ("", ["--workspace", "files", "--reply-key", "files/k"], 2, "in the workspace"),
         ("", ["--agent", "a:b"], 2, "cannot go with --agent"),
     ],
 )
-def test_it_does_not_start(tmp_path, capsys, more, arguments, code, words):
+def test_it_does_not_start(tmp_path, monkeypatch, capsys, more, arguments, code, words):
+    monkeypatch.chdir(tmp_path)
+    Path("files").mkdir()
     (policy := tmp_path / "policy.toml").write_text(POLICY + more)
     model = ["--model", "openai/none", "--base-url", "http://127.0.0.1:9/v1"]  # It is never called.
     assert main(["serve", "--port", "0", "--policy", str(policy), *model, *arguments]) == code
-    assert words in capsys.readouterr().err
+    assert words in " ".join(capsys.readouterr().err.split())
 
 
 @pytest.mark.filterwarnings("ignore:.*EXPERIMENTAL")
@@ -114,6 +119,7 @@ def test_the_python_on_the_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.setenv("GOOGLE_API_KEY", "unused")
     Path("policy.toml").write_text(POLICY)
     text = (Path(__file__).parents[2] / "docs" / page).read_text()
-    assert (snippets := re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    snippets = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert snippets
     for snippet in snippets:
         exec(snippet, {})

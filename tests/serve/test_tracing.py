@@ -2,6 +2,7 @@ import asyncio
 import logging
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 from google.adk.models.llm_response import LlmResponse
@@ -20,6 +21,8 @@ from camel_deep.runtime.loop import run_task
 from camel_deep.runtime.replay import replay
 from camel_deep.runtime.tracing import exporting
 from camel_deep.testing import ScriptedModel
+from tests.components import missing
+from tests.mcp_servers.support import ECHO, Site
 from tests.serve.support import POLICY, SECRET, Office, events_in
 
 ROOT = "invoke_agent main"
@@ -230,7 +233,7 @@ def test_a_tools_own_spans_are_under_its_call_unless_the_call_is_withheld(hosts)
 
 
 def test_a_library_that_carries_our_request_neither_logs_nor_traces_it(hosts, tmp_path, caplog):
-    """The model stands in for ADK's Gemini, which logs each request under this name, and for an instrumented SDK."""
+    """The model stands in for ADK's Gemini, which logs each request, and for an instrumented SDK."""
     from google.adk.models.google_llm import logger
 
     def reply(request):
@@ -243,3 +246,17 @@ def test_a_library_that_carries_our_request_neither_logs_nor_traces_it(hosts, tm
     logger.debug("the host's own")
     assert "zebra" not in caplog.text and "the host's own" in caplog.text
     assert [span.name for span in hosts.get_finished_spans()] == ["chat scripted", "plan main", ROOT]
+
+
+def test_the_mcp_sdks_spans_of_a_call_are_dropped(hosts, tmp_path, monkeypatch):
+    if find_spec("mcp") is None:
+        missing("the mcp package is missing: pip install 'camel-deep[mcp]'")
+    # The SDK's tracer keeps the first provider that it meets.
+    monkeypatch.setattr("mcp.shared._otel._tracer", trace.get_tracer("mcp"))
+    site = Site(tmp_path)
+    site.pin(ECHO)
+    assert any(span.name.startswith("MCP send") for span in hosts.get_finished_spans())
+    hosts.clear()
+    assert site.run('pup_echo("x")').status == "done"
+    names = [span.name for span in hosts.get_finished_spans()]
+    assert "execute_tool pup_echo" in names and not any("tools/call" in name for name in names)

@@ -19,9 +19,7 @@ def otlp_provider(warn: Callable[[str], object]) -> TracerProvider | None:
         return None
     protocol = _setting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or _setting("OTEL_EXPORTER_OTLP_PROTOCOL")
     if "otlp" not in exporters or protocol not in ("", _PROTOCOL):
-        warn(
-            f"No spans are exported: set OTEL_TRACES_EXPORTER=otlp and OTEL_EXPORTER_OTLP_PROTOCOL={_PROTOCOL}"
-        )
+        warn(f"No spans are exported: the one exporter is otlp, and its one protocol is {_PROTOCOL}.")
         return None
     try:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter

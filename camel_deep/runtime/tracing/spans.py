@@ -41,7 +41,7 @@ CONTENT_VARIABLE = "CAMEL_DEEP_TRACE_CONTENT"
 LONGEST_CONTENT = 32_000
 _PROVIDERS = {"anthropic": "anthropic", "openai": "openai", "litellm": "litellm", "local": "local"}
 _sending: ContextVar[Label | None] = ContextVar("camel_deep_sending", default=None)
-"""The label of the model requests that are made here. Lanes and coroutines inherit it, as they do the span."""
+"""The label of the model requests that are made here. Lanes and coroutines inherit it."""
 
 
 class Trace:
