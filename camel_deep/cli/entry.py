@@ -8,12 +8,14 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
+from functools import partial
 
 from camel_deep.audit.errors import JournalError, NoJournal, UnknownRun
 from camel_deep.cli.arguments import build_parser
 from camel_deep.cli.exits import Exit, UsageError
 from camel_deep.cli.report import Report
 from camel_deep.cli.streams import Output
+from camel_deep.runtime.tracing import exporting
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -56,7 +58,7 @@ def _dispatch(words: list[str], report: Report) -> int:
         report.screen.stream.write(parser.format_help())
         return Exit.USAGE
     # Standard output is for the answer alone, whatever a library prints.
-    with redirect_stdout(report.screen.stream):
+    with redirect_stdout(report.screen.stream), exporting(partial(report.screen.say, "Warning:")):
         if "handler" in options:
             return int(options.handler(options, report))
         if options.command == "run":
