@@ -7,6 +7,7 @@ change from task to task come first, so that a provider can cache them.
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -43,10 +44,10 @@ arithmetic and comparisons in code. For a number, pass float or int as the schem
 a BaseModel class, never dict."""
 
 _SUMMARY = "Notes on the earlier tasks of this conversation:"
-_CARRIED = (
-    "The earlier tasks are over, so do only this one. `last_answer` holds the text of the last answer. "
-    "Define any function, class or import again."
-)
+_CARRIED = "The earlier tasks are over, so do only this one. `last_answer` holds the text of the last answer."
+# Only where it applies: told to define functions again, a small model defines the tools.
+_GONE = " What earlier plans made with class, def or import is gone. The tools are still there."
+_DEFINES = re.compile(r"^(class|def|import|from) ", re.MULTILINE)
 
 
 class Attempt(NamedTuple):
@@ -103,13 +104,14 @@ class Planner:
     def tokens(self, task: str, variables: Sequence[str]) -> int:
         """Estimate a first request, apart from the thread's history."""
         turns = [*self._examples, *self._exchanges(task, variables, ())]
-        return tokens_in(self._system, _SUMMARY, _CARRIED, *(turn.text for turn in turns))
+        return tokens_in(self._system, _SUMMARY, _CARRIED + _GONE, *(turn.text for turn in turns))
 
     def _after_earlier(self, turns: list[Turn]) -> list[Turn]:
         summary, exchanges = self.earlier
         if not (summary or exchanges):
             return turns
-        turns[0] = Turn("user", f"{turns[0].text}\n\n{_CARRIED}")
+        gone = _GONE if any(_DEFINES.search(plan) for _, plan in exchanges) else ""
+        turns[0] = Turn("user", f"{turns[0].text}\n\n{_CARRIED}{gone}")
         pairs = (
             (Turn("user", f"Task: {task.strip()}"), Turn("model", fenced(plan))) for task, plan in exchanges
         )

@@ -109,6 +109,7 @@ def test_functions_classes_imports_and_loop_variables_end_with_their_turn():
     )
     assert [each.name for each in world.thread.variables()] == ["x", "last_answer"]
     assert "f is not defined" in world.say(*["f()"] * 4).error
+    assert ["is gone" in prompt for prompt in world.prompts[:2]] == [False, True]
 
 
 def test_a_failed_turn_loses_no_earlier_value():
