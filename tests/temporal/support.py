@@ -63,13 +63,13 @@ def queue_on(address, **options):
 
 @contextmanager
 def on_a_thread(coroutine):
-    """Run it on a loop of its own, and cancel it afterwards. Yields a function that cancels it sooner."""
+    """Run it on a loop of its own, and cancel it afterwards. Yields its task."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(coroutine)
     thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([task])], daemon=True)
     thread.start()
     try:
-        yield lambda: loop.call_soon_threadsafe(task.cancel)
+        yield task
     finally:
         if not task.cancelling():
             loop.call_soon_threadsafe(task.cancel)
@@ -104,9 +104,10 @@ class Branch(Office):
         log.setLevel(logging.INFO)
         log.addHandler(said)
         try:
-            with on_a_thread(run_worker(self.temporal, **(self.given | options))) as stop:
-                until(lambda: any("Taking tasks" in record.msg for record in said.buffer))
-                yield stop
+            with on_a_thread(run_worker(self.temporal, **(self.given | options))) as task:
+                until(lambda: task.done() or any("Taking tasks" in record.msg for record in said.buffer))
+                assert not task.done(), task.exception()
+                yield lambda: task.get_loop().call_soon_threadsafe(task.cancel)
         finally:
             log.removeHandler(said)
 
