@@ -14,9 +14,11 @@ from camel_deep.cli import (
     resume,
     runs,
     sandbox,
+    serve,
     signing,
     skills,
     verify,
+    worker,
 )
 from camel_deep.cli.exits import UsageError
 
@@ -79,8 +81,9 @@ def build_parser() -> argparse.ArgumentParser:
     policy_actions = _add_policy(commands)
     verify.add_policy_commands(policy_actions)
     signing.add_commands(policy_actions)
-    for module in (verify, runs, resume, ledger, replay, audit, sandbox, mcp, memory, skills, doctor):
+    for module in (verify, serve, runs, resume, ledger, replay, audit, sandbox, mcp, memory, skills, doctor):
         module.add_commands(commands)
+    worker.add_commands(commands)
     return parser
 
 
@@ -96,6 +99,7 @@ def _add_run(commands: "argparse._SubParsersAction[_Parser]") -> None:
     add = run.add_argument
     add("task", nargs="?", metavar="TASK", help="what to do, in plain language and in quotes")
     _add_agent_options(run)
+    worker.add_server_options(run, "have workers do the delegated tasks, through this Temporal server")
     add("--plan", metavar="FILE", help="run this plan, with no planner")
     add("--json", action="store_true", help="print one object: run, status, output, error, calls, usage")
 

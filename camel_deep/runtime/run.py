@@ -18,7 +18,7 @@ from camel_deep.plan.host import HostCall, HostFunction
 from camel_deep.plan.meter import Spent
 from camel_deep.policy import Policy
 from camel_deep.policy.team import ROOT
-from camel_deep.runtime import builtins, destinations
+from camel_deep.runtime import builtins, destinations, tracing
 from camel_deep.runtime.advice import with_setup_help
 from camel_deep.runtime.bridge import Aborted, Bridge
 from camel_deep.runtime.briefing import Briefings
@@ -71,6 +71,7 @@ class Run:
     ) -> None:
         check_principal(setup.policy, setup.principal)
         self.tape = tape
+        self.trace = tracing.trace_of(self, setup.policy, tape)
         self.endpoints: dict[str, list[str | None]] = {}
         """The name and host of each model, by its role, if the policy has `[[model]]` rules."""
         self._setup = setup
@@ -173,11 +174,11 @@ class Run:
         return kind(functions, self.policy.limits, errors, poll=poll, spent=self._spent, **clock)
 
     def _gate_with(self, *arguments: Any) -> Gate:
-        return open_gate(self._setup, self.tape, self.reporter, *arguments)
+        return open_gate(self._setup, self.tape, self.reporter, *arguments, trace=self.trace)
 
     def _emit(self, event: Event) -> None:
         assert self._setup.on_event is not None
-        if self.tape is None or self.tape.live:
+        if self.tape is None or self.tape.live or (self.tape.relay and self.tape.relay.has_news):
             self._bridge.deliver(self._setup.on_event, event)
 
     def _given_tools(self) -> list[Tool]:
@@ -216,6 +217,14 @@ class Run:
         holdings = require_safe(self.policy, loaded, roster.team if roster else None)
         return Watch(holdings) if holdings.watched else None
 
+    def whole(self, task: str | None, work: Callable[[], RunResult]) -> Callable[[], RunResult]:
+        """Return the function that checks the inputs and then does `work`, in the run's span."""
+
+        def checked() -> RunResult:
+            return self.refused_inputs() or work()
+
+        return checked if self.trace is None else partial(self.trace.whole_run, task, checked)
+
     def refused_inputs(self) -> RunResult | None:
         """Return the run's result if its team may not hold its inputs."""
         try:
@@ -235,7 +244,7 @@ class Run:
         if self.roster is not None:
             from camel_deep.runtime.team.crew import Crew
 
-            delegation = Crew(self, self.roster, self._bridge).root  # type: ignore[arg-type]
+            delegation = Crew(self, self.roster, self._bridge, self._setup).root  # type: ignore[arg-type]
             functions += delegation.functions({*(f.name for f in functions), *self._input_names()})
             self.stubs += delegation.stubs
         return functions

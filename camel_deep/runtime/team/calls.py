@@ -169,7 +169,9 @@ class Delegation:
             call.guarded,
             run.arguments["model"] if "model" in self._settings else None,
         )
-        return self._crew.oversee(delegate, assignment, self._parent)
+        return self._crew.placed(
+            self._parent, partial(self._crew.oversee, delegate, assignment, self._parent)
+        )
 
     # Several
 
@@ -197,7 +199,8 @@ class Delegation:
         bridge = self._crew.bridge
         bridge.loop()
         works = [partial(self._in_lane, each) for each in calls]
-        ends = bridge.turns.side_by_side(works, config.max_parallel, config.queue_timeout_seconds)
+        fan_out = partial(bridge.turns.side_by_side, works, config.max_parallel, config.queue_timeout_seconds)
+        ends = self._crew.placed(self._parent, fan_out) if works else []
         for end in ends:
             if isinstance(end, Stopped | TaskStopped):
                 raise end

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict, cast, get_a
 
 from camel_deep.policy import REQUIRED, Policy, ToolFacts
 from camel_deep.policy.team import ROOT
+from camel_deep.temporal.config import TemporalTaskConfig
 
 if TYPE_CHECKING:
     from camel_deep.runtime.opened import Models
@@ -57,6 +58,8 @@ class DynamicTaskConfig:
     """Whether `task(..., model=NAME)` may pick another of the team's planner models."""
     max_steps: int = 20
     """How many plans an exposed agent may write for one task."""
+    temporal: TemporalTaskConfig | None = None
+    """Has workers do the tasks. See docs/temporal.md."""
 
     def __post_init__(self) -> None:
         for name in ("max_parallel", "max_depth", "max_steps"):
@@ -72,6 +75,8 @@ class DynamicTaskConfig:
             raise ValueError('concurrency_policy must be "error" or "wait"')
         if not isinstance(self.allow_model_override, bool):
             raise TypeError("allow_model_override must be True or False")
+        if not isinstance(self.temporal, TemporalTaskConfig | None):
+            raise TypeError("temporal must be a TemporalTaskConfig")
 
 
 @dataclass(frozen=True)

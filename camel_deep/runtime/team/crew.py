@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from camel_deep.labels import Label, Origin, Part
 from camel_deep.policy.team import ROOT
@@ -13,12 +14,14 @@ from camel_deep.runtime.team.task import Assignment, Delegate, Parent
 if TYPE_CHECKING:
     from camel_deep.plan import Interpreter
     from camel_deep.plan.host import HostCall
-    from camel_deep.runtime.run import Run
+    from camel_deep.runtime.run import Run, Setup
     from camel_deep.runtime.team.waiting import TeamBridge
+
+T = TypeVar("T")
 
 
 class Crew:
-    def __init__(self, run: Run, roster: Roster, bridge: TeamBridge) -> None:
+    def __init__(self, run: Run, roster: Roster, bridge: TeamBridge, setup: Setup) -> None:
         self.run, self.roster, self.bridge = run, roster, bridge
         self.task_facts = roster.task_facts
         self.models = {each.model.name: each.model for each in roster.members.values() if each.model}
@@ -26,6 +29,17 @@ class Crew:
         """How often delegates planned again because of data that their conditions did not cover."""
         self._started_by: dict[int, int | None] = {}
         self.root = Delegation(self, _Root(run, roster.members[ROOT]))
+        if roster.config.temporal is not None:
+            from camel_deep.runtime.team.sender import use_workers
+
+            use_workers(self, setup)
+
+    def placed(self, parent: Parent, work: Callable[[], T]) -> T:
+        """Do a task or a `parallel`, on a worker if it is the root's and the run has workers."""
+        tape = self.run.tape
+        if parent.depth or self.bridge.turns.in_parallel or self.roster.config.temporal is None:
+            return work()
+        return work() if tape is None or tape.relay is None else tape.relay.around(work)
 
     def names_taken(self, member: Member) -> set[str]:
         """Return the names that an input to this agent cannot have."""

@@ -18,6 +18,7 @@ from camel_deep.runtime.team.config import (
     SubAgentSpec,
     TeamOptions,
 )
+from camel_deep.temporal.config import TemporalTaskConfig
 from camel_deep.tools.base import Tool
 
 if TYPE_CHECKING:
@@ -153,7 +154,7 @@ def unpack(
         )
         for name, agent in packed["agents"].items()
     }
-    return Roster(members, team, packed["mode"], DynamicTaskConfig(**packed["config"]))
+    return Roster(members, team, packed["mode"], _config_in(packed))
 
 
 def _as_recorded(roster: Roster, packed: Json, needs_models: bool) -> Roster | str:
@@ -176,7 +177,12 @@ def _as_recorded(roster: Roster, packed: Json, needs_models: bool) -> Roster | s
             model=member.model if then["model"] else None,
             interrupted=frozenset(then["interrupt_on"]),
         )
-    return Roster(members, roster.team, packed["mode"], DynamicTaskConfig(**packed["config"]))
+    return Roster(members, roster.team, packed["mode"], _config_in(packed))
+
+
+def _config_in(packed: Json) -> DynamicTaskConfig:
+    temporal = packed["config"].get("temporal")
+    return DynamicTaskConfig(**packed["config"] | {"temporal": temporal and TemporalTaskConfig(**temporal)})
 
 
 def _team(policy: Policy, named_by_host: Iterable[str]) -> Team:
