@@ -30,7 +30,7 @@ $(VENV)/.created:
 
 $(VENV)/.installed-core: EXTRAS =
 $(VENV)/.installed-local: EXTRAS = [local]
-$(VENV)/.installed-dev: EXTRAS = [dev,litellm,local,mcp,otel,postgres,serve,temporal]
+$(VENV)/.installed-dev: EXTRAS = [agentdojo,dev,litellm,local,mcp,otel,postgres,serve,temporal]
 $(VENV)/.installed-bench: EXTRAS = [bench]
 $(addprefix $(VENV)/.installed-,core local dev bench): $(VENV)/.created pyproject.toml constraints.txt
 	@echo "Installing camel-deep$(EXTRAS) into $(VENV). The first time takes a minute or two."
@@ -84,7 +84,7 @@ install-check: $(VENV)/.installed-dev
 
 constraints:
 	uv pip compile --quiet --universal --no-header --no-annotate --python-version 3.11 \
-	  --extra dev --extra litellm --extra local --extra mcp \
+	  --extra agentdojo --extra dev --extra litellm --extra local --extra mcp \
 	  --extra otel --extra postgres --extra serve --extra temporal pyproject.toml --output-file constraints.txt
 
 clean:
