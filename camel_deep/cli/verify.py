@@ -90,6 +90,7 @@ def _write_certificate(policy: Policy, verdict: Verified | Rejected, file: str, 
     from pathlib import Path
 
     from camel_deep.cli.policies import write_whole
+    from camel_deep.verify import Verified
     from camel_deep.verify.closure import derivation
     from camel_deep.verify.lean import certificate
 
@@ -98,11 +99,14 @@ def _write_certificate(policy: Policy, verdict: Verified | Rejected, file: str, 
             f"--lean needs a name that ends in .lean, not {file!r}.\nhelp: write --lean team.lean"
         )
     team = policy.document.team
+    # A remote delegate adds implications: what is sent to it may reach its tools.
+    used = verdict.holdings.team.implies if isinstance(verdict, Verified) else verdict.chain
+    implies = tuple(dict.fromkeys([*team.implies, *used]))
     text = certificate(
         capabilities=verdict.capabilities,
-        implies=team.implies,
+        implies=implies,
         forbid=team.forbid,
-        derivation=derivation(frozenset().union(*verdict.capabilities.values()), team.implies),
+        derivation=derivation(frozenset().union(*verdict.capabilities.values()), implies),
         digest=policy.digest,
     )
     try:

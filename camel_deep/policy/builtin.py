@@ -10,7 +10,7 @@ _BUILT_IN = Names(
     (
         *("extract", "observe", "task", "execute", "run_python", "fetch_url", "http_request", "browser_*"),
         *("ls", "glob", "grep", "read_file", "write_file", "edit_file", "delete_file", "edit_lines"),
-        *("remember", "use_skill", "read_reference", "run_script", *TODO_TOOLS),
+        *("remember", "use_skill", "read_reference", "run_script", "call_remote", *TODO_TOOLS),
     )
 )
 

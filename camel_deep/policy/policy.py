@@ -19,6 +19,7 @@ from camel_deep.policy.errors import PolicyError, did_you_mean, quoted
 from camel_deep.policy.match import takes
 from camel_deep.policy.parse import parse_document
 from camel_deep.policy.reach import hides, reaches
+from camel_deep.policy.remote import with_pinned_text
 from camel_deep.policy.request import Decision, Explanation, Request, ToolFacts
 from camel_deep.policy.schema import Document, Release, Rule
 from camel_deep.policy.servers import pins_files
@@ -39,6 +40,14 @@ def signature_path(policy: Path) -> Path:
 def skill_pins_path(policy: Path) -> Path:
     """Return where the digests of the reviewed skills are kept."""
     return Path(f"{policy}.skills")
+
+
+def _with_pinned_policies(document: Document, folder: Path, file: str) -> Document:
+    agents = dict(document.team.agents)
+    for name, agent in agents.items():
+        if agent.remote is not None and agent.remote.policy is not None:
+            agents[name] = replace(agent, remote=with_pinned_text(agent.remote, folder, file, agent.line))
+    return replace(document, team=replace(document.team, agents=agents))
 
 
 class Policy:
@@ -117,7 +126,9 @@ class Policy:
         except UnicodeEncodeError as error:
             line = text.count("\n", 0, error.start) + 1
             raise PolicyError("it holds a broken Unicode character", _SAVE_AS_TEXT, file, line) from None
-        return cls(parse_document(text, file), text, digest, file, path)
+        document = parse_document(text, file)
+        document = document if path is None else _with_pinned_policies(document, path.parent, file)
+        return cls(document, text, digest, file, path)
 
     def __repr__(self) -> str:
         return f"<Policy {self._file} {self.digest[:12]}>"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from camel_deep.policy.errors import closest, did_you_mean, quoted
 from camel_deep.policy.patterns import NOTHING, Names, is_glob
+from camel_deep.policy.remote import CALL_REMOTE, REMOTE_KEYS, Remote, parse_remote
 from camel_deep.policy.sandbox import Mount, mount_words, parse_mounts
 from camel_deep.policy.selectors import selector, tool_pattern
 from camel_deep.policy.table import Table
@@ -24,7 +25,7 @@ _FORMS = {
     "steered": "steered:TOOL",
     "releases": "releases:CLASS",
 }
-_AGENT_KEYS = ("tools", "delegates", "exposed", "mounts", "description", "prompt", "model")
+_AGENT_KEYS = ("tools", "delegates", "exposed", "mounts", "description", "prompt", "model", *REMOTE_KEYS)
 _HOSTS_CHOICE = {
     "model": "pass --model or model=; to limit which models may be used, write [[model]]",
     "prompt": "put it in the task, or pass instruction=",
@@ -44,6 +45,7 @@ class Agent:
     description: str | None = None
     prompt: str | None = None
     model: str | None = None
+    remote: Remote | None = None
     line: int | None = field(default=None, compare=False, repr=False)
 
     def has_tool(self, name: str) -> bool:
@@ -146,6 +148,9 @@ def _agents(top: Table) -> dict[str, Agent]:
 
 def _agent(table: Table, name: str, known: set[str]) -> Agent:
     table.only(_AGENT_KEYS)
+    if remote := parse_remote(table, name == ROOT):
+        about = _prose(table, "description")
+        return Agent(Names((CALL_REMOTE,)), description=about, remote=remote, line=table.line())
     exposed = bool(table.flag("exposed"))
     if exposed and name == ROOT:
         help = "it must never read untrusted data; delegate that work to an agent with exposed = true"
@@ -251,6 +256,9 @@ def team_words(team: Team) -> list[str]:
 
 
 def _agent_words(agent: Agent) -> list[str]:
+    if agent.remote is not None:
+        unless = " unless it signs another label" if agent.remote.keys else ""
+        return [f"is remote, so a task goes to it by {CALL_REMOTE}", f"its replies are untrusted{unless}"]
     include, exclude = (agent.tools.include, agent.tools.exclude) if agent.tools else (("*",), ())
     tools = "every tool" if "*" in include else ", ".join(include) or "no tool"
     facts = [f"has {tools} (except {', '.join(exclude)})" if exclude else f"has {tools}"]

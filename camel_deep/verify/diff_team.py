@@ -24,6 +24,10 @@ def widened_team(old: Team, new: Team, solver: Solver) -> Iterator[Finding]:
         if before.exposed and not after.exposed and freed:
             message = f"{name} is no longer exposed, so the calls that {freed[0]} makes for it can be trusted"
             yield wider("agent", message, after.line)
+        if after.remote != before.remote and name in old.agents.keys() & new.agents.keys():
+            yield wider("agent", f"{name} has another address, token, key or pinned policy", after.line)
+        elif after.remote and not before.remote:
+            yield wider("agent", f"{name} is now remote, at {quoted(after.remote.url)}", after.line)
         if after.model != before.model and (name in old.agents or after.model):
             model = "the default model" if after.model is None else f"the model {quoted(after.model)}"
             yield wider("agent", f"what {name} reads now goes to {model}", after.line)

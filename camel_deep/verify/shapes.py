@@ -64,6 +64,7 @@ BUILT_IN = {
         _tool("browser_fill_form", "write", "fields"),
         _tool("browser_snapshot", "read", ""),
         _tool("browser_take_screenshot", "read", "", full_page=False),
+        _tool("call_remote", "write", "url instructions inputs"),
         _tool("fetch_url", "read", "url", raw=False),
         _tool("http_request", "write", "url", method="GET", headers=None, params=None, data=None, json=None),
     )

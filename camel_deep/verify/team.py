@@ -29,7 +29,12 @@ def changed(policy: Policy, **fields: Any) -> Policy:
 
 def verify_team(policy: Policy, tools: Tools, prover: Prover, everything: bool) -> Verdict:
     """Without `everything`, only the capabilities that the policy mentions are derived."""
+    team = policy.document.team
     try:
+        if any(team.agent(name).remote for name in (*team.members(), *tools)):
+            from camel_deep.verify.joint import Party, verify_together
+
+            return verify_together([Party("", policy, tools)], prover)
         return _Check(policy, tools, prover, everything).verdict()
     except GaveUp as error:
         return Inconclusive(str(error))

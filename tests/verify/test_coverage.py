@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 from camel_deep.labels import CLEAN
 from camel_deep.policy import Request, ToolFacts, builtin, schema
+from camel_deep.remote.tool import remote_tool
 from camel_deep.runtime.builtins import OBSERVE, extract_tool
 from camel_deep.runtime.skills import SkillTools
 from camel_deep.runtime.toolkits import KitOptions, built_in_tools
@@ -22,7 +23,7 @@ from tests.verify.worlds import policy
 # upper bounds, and Server as a whole.
 KNOWN = {
     "Document": "rules sources tools classes limits answer_accepts answer_reader budgets models releases "
-    "sandbox servers team",
+    "sandbox servers team skills_digest",
     "Rule": "kind name tools agents effect paths hosts carrying flow args max_calls once_per programs "
     "approvers not_requester expires defer",
     "Argument": "flow one_of min max max_length starts_with domains reader sources budget",
@@ -43,7 +44,8 @@ KNOWN = {
     "Server": "command url transport env headers proxy cwd prefix tools pins digest timeout start_timeout "
     "unsafe_shared_files",
     "Team": "agents implies forbid",
-    "Agent": "tools delegates exposed mounts description prompt model",
+    "Agent": "tools delegates exposed mounts description prompt model remote",
+    "Remote": "url token_env keys policy policy_digest timeout policy_text",
     "Implication": "when gives",
     "ToolFacts": "name parameters effect paths hosts open_keywords lists",
 }
@@ -83,6 +85,7 @@ def test_the_table_of_built_in_tools_is_true():
             make_tool(remembering(("/AGENTS.md",), None), bench.backend, None),
             extract_tool(*[None for _ in inspect.signature(extract_tool).parameters]),
             OBSERVE,
+            remote_tool({}),
         ]
     assert {tool.name: tool.facts for tool in tools} == BUILT_IN
 

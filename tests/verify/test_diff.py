@@ -20,6 +20,7 @@ SERVER = '[mcp.files]\ncommand = ["serve"]\n'
 LEAK = '[closure]\nforbid = ["leak"]\n[[implies]]\ngives = "leak"\n'
 HELPER = '[agent.main]\ndelegates = ["a"]\n[agent.a]\n'
 EVERY = '[[allow]]\ntools = ["*"]\n'
+NO_WRITES = EVERY.replace('"*"', '"*", "!write_file"')
 TASK = '[[allow]]\ntools = ["task"]\n'
 DOCS = '[[source]]\npaths = ["/docs/**"]\ntrusted = true\n'
 SITE = '[[source]]\nhosts = ["a.com"]\npublic = true\n'
@@ -175,6 +176,7 @@ WIDER = {
     "host folders": ("[sandbox]", '[sandbox]\nhost_folders = ["/opt/x"]', "/opt/x"),
     "a backend": ("[sandbox]", '[sandbox]\nbackend = "heimdall"', None),
     "an image": ("[sandbox]", '[sandbox]\nimage = "other"', None),
+    "skills unbound": (f'[skills]\ndigest = "{"0" * 64}"', "", "other skills"),
     "a server": ("", SERVER, "a new server"),
     "a server's tools": (SERVER + 'tools = ["a"]', SERVER, "changed: tools"),
     "a server's program": (SERVER, SERVER.replace("serve", "other"), None),
@@ -183,6 +185,7 @@ WIDER = {
     "exposed": (HELPER, HELPER + "exposed = true", "a is now exposed"),
     "no longer exposed": (SEND + HELPER + "exposed = true", SEND + HELPER, None),
     "an agent's model": (HELPER, HELPER + 'model = "openai/x"', None),
+    "a remote agent's address": (HELPER + 'url = "https://a.test"', HELPER + 'url = "https://b.test"', None),
     "forbid": (LEAK + 'when = ["calls:a"]', "", "a team with calls:a is now verified"),
     "implies": (
         LEAK + 'when = ["calls:a"]',
@@ -190,7 +193,7 @@ WIDER = {
         "a team with calls:a is",
     ),
     **{
-        f"{tool} loaded": (EVERY, EVERY.replace('"*"', f'"*", "{tool}"'), f"loads {loaded}")
+        f"{tool} loaded": (NO_WRITES, NO_WRITES.replace('"*"', f'"*", "{tool}"'), f"loads {loaded}")
         for tool, loaded in {
             "http_request": "fetch_url, http_request",
             "execute": "execute, run_python",

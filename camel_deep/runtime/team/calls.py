@@ -12,7 +12,6 @@ from camel_deep.labels import CLEAN, Label, Part, Shaped, join, join_all
 from camel_deep.plan.host import HostCall, HostError, HostFunction
 from camel_deep.plan.library import BUILTINS
 from camel_deep.plan.meter import Fatal
-from camel_deep.policy.team import ROOT
 from camel_deep.runtime.gate import Gate, Gated, Stopped
 from camel_deep.runtime.team.stops import TaskStopped
 from camel_deep.runtime.team.task import Assignment, Delegate, Parent
@@ -98,7 +97,9 @@ class Delegation:
             return forbidden
         if parent.depth >= crew.roster.config.max_depth:
             return f"this agent is at max_depth = {parent.depth}, so it must do the task itself"
-        if any(member.model is None for member in crew.roster.members.values() if member.name != ROOT):
+        members, team = crew.roster.members, crew.roster.team
+        hired = (name for member in members.values() for name in member.delegates)
+        if any(members[name].model is None and not team.agent(name).remote for name in hired):
             return "a sub-agent needs a model to plan with: pass model="
         return None
 
@@ -169,9 +170,8 @@ class Delegation:
             call.guarded,
             run.arguments["model"] if "model" in self._settings else None,
         )
-        return self._crew.placed(
-            self._parent, partial(self._crew.oversee, delegate, assignment, self._parent)
-        )
+        work = partial(self._crew.oversee, delegate, assignment, self._parent)
+        return work() if self._crew.roster.team.agent(agent).remote else self._crew.placed(self._parent, work)
 
     # Several
 

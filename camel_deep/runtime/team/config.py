@@ -38,6 +38,9 @@ class SubAgentSpec(TypedDict, total=False):
     skills: Sequence[Any]
     interrupt_on: Mapping[str, bool]
     """On top of the root's."""
+    url: str
+    """Makes it a remote A2A agent. See docs/remote.md."""
+    token_env: str
 
 
 @dataclass(frozen=True)

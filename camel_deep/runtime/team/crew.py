@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from camel_deep.labels import Label, Origin, Part
 from camel_deep.policy.team import ROOT
 from camel_deep.runtime.team.calls import Delegation
+from camel_deep.runtime.team.remote import RemoteChild
 from camel_deep.runtime.team.roster import Member, Roster
 from camel_deep.runtime.team.task import Assignment, Delegate, Parent
 
@@ -48,6 +49,8 @@ class Crew:
 
     def hire(self, agent: str, parent: Parent) -> Delegate:
         """Return a delegate that has done nothing yet."""
+        if self.roster.team.agent(agent).remote is not None:
+            return RemoteChild(self, self.roster.members[agent], parent)
         from camel_deep.runtime.team.child import Child
 
         return Child(self, self.roster.members[agent], parent)

@@ -18,6 +18,7 @@ from camel_deep.runtime.team.config import (
     SubAgentSpec,
     TeamOptions,
 )
+from camel_deep.runtime.team.remote import packed_remotes, remote_tools, with_addresses, with_recorded
 from camel_deep.temporal.config import TemporalTaskConfig
 from camel_deep.tools.base import Tool
 
@@ -72,7 +73,12 @@ class Roster:
             }
             for name, member in self.members.items()
         }
-        return {"agents": agents, "mode": self.mode, "config": asdict(self.config)}
+        return {
+            "agents": agents,
+            "remotes": packed_remotes(self.team),
+            "mode": self.mode,
+            "config": asdict(self.config),
+        }
 
 
 def roster_for(
@@ -109,7 +115,8 @@ def _gather(
     specs = {spec["name"]: spec for spec in options.subagents}
     if options.general_purpose and not policy.document.team.agents and policy.could_allow(TASK_FACTS):
         specs.setdefault(GENERAL_PURPOSE, _GENERAL)
-    team = _team(policy, specs)
+    team = with_addresses(_team(policy, specs), specs)
+    sends = remote_tools(team, tools_of(ROOT, None))
     names = team.members()
     if strangers := [name for name in specs if name not in names]:
         name = strangers[0]
@@ -125,12 +132,12 @@ def _gather(
         asks = (tool for tool, on in spec.get("interrupt_on", {}).items() if on)
         members[name] = Member(
             name,
-            tuple(tools_of(name, spec.get("tools"))),
+            sends if table.remote else tuple(tools_of(name, spec.get("tools"))),
             table.delegates,
             table.exposed,
             spec["description"] or table.description or "",
             "\n\n".join(filter(None, [table.prompt, spec.get("system_prompt")])),
-            model_of(None if name == ROOT else spec.get("model", table.model)),
+            None if table.remote else model_of(None if name == ROOT else spec.get("model", table.model)),
             frozenset("extract" if tool == "query_ai_assistant" else tool for tool in asks),
         )
         if any(tool.name == "task" for tool in members[name].tools):
@@ -143,6 +150,7 @@ def unpack(
 ) -> Roster:
     """Return the team of a recorded run, made of `tools` and of models that stand in for the real ones."""
     team, named = _team(policy, packed["agents"]), {tool.name: tool for tool in tools}
+    team = with_recorded(team, packed.get("remotes", {}))
     members = {
         name: Member(
             name,
@@ -177,7 +185,8 @@ def _as_recorded(roster: Roster, packed: Json, needs_models: bool) -> Roster | s
             model=member.model if then["model"] else None,
             interrupted=frozenset(then["interrupt_on"]),
         )
-    return Roster(members, roster.team, packed["mode"], _config_in(packed))
+    team = with_recorded(roster.team, packed.get("remotes", {}), only_pins=True)
+    return Roster(members, team, packed["mode"], _config_in(packed))
 
 
 def _config_in(packed: Json) -> DynamicTaskConfig:

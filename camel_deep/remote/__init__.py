@@ -1,0 +1,1 @@
+"""Delegates that run elsewhere, and are reached over A2A."""
