@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from google.adk.agents import BaseAgent, InvocationContext
+from google.adk.agents import InvocationContext
 from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.events import Event
 from pydantic import PrivateAttr
@@ -18,7 +18,9 @@ from pydantic import PrivateAttr
 from camel_deep.adk import confirmation
 from camel_deep.adk.events import Narrator
 from camel_deep.adk.sessions import SessionFiles, continued, thread_named
-from camel_deep.adk.task import NoTask, check_node_input, users_task
+from camel_deep.adk.step import Node, Step
+from camel_deep.adk.task import NoTask
+from camel_deep.adk.upstream import Branching, Ours
 from camel_deep.audit.errors import JournalError
 from camel_deep.models import ModelError
 from camel_deep.runtime import events
@@ -53,43 +55,50 @@ class Settings:
     principal: PerTurn[str] | None
     inputs: PerTurn[Mapping[str, Any]] | None
     steering: PerTurn[Steering] | None
+    branching: Branching
 
     def __deepcopy__(self, memo: object) -> Settings:
         """A copy of the agent shares its models, files and handles."""
         return self
 
 
-class DeepAgent(BaseAgent):
+class DeepAgent(Ours):
     """Made by `create_deep_agent`."""
 
     # Private, because `adk web` serialises an agent's fields for its clients.
     _settings: Settings = PrivateAttr()
+    _started_as: Node | None = PrivateAttr(default=None)
     rerun_on_resume: bool = True
     """Otherwise a Workflow takes the user's answer for this node's output, and goes on without it."""
+    wait_for_output: bool = True
+    """So that a Workflow does not go on from a turn that did not finish."""
+
+    @property
+    def branching(self) -> Branching:
+        return self._settings.branching
 
     async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
-        invocation = ctx.get_invocation_context()
-        try:
-            check_node_input(invocation, node_input)
-        except NoTask as refusal:
-            ctx.event_author = self.name
-            yield Narrator(invocation, self.name).refusal(str(refusal))
-            return
-        async with aclosing(super()._run_impl(ctx=ctx, node_input=node_input)) as turn:
+        own = self.model_copy()  # ADK passes neither argument on, and sessions share the agent.
+        own._started_as = Node(ctx, node_input)
+        async with aclosing(Ours._run_impl(own, ctx=ctx, node_input=node_input)) as turn:
             async for event in turn:
                 yield event
 
     async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
         talk, narrator = self._settings.talk, Narrator(ctx, self.name)
+        place = Step(self, ctx, self._started_as)
         try:
-            request = confirmation.users_answer(ctx, self.name) or users_task(ctx, self.name)
+            answer = None if place.repeats else confirmation.users_answer(ctx, self.name)
+            request = answer or place.task(talk.instruction)
             principal = self._principal(ctx)
             talk.planner.check()
             talk.quarantine.check()
         except confirmation.AnswerForAnother:
+            if again := place.still_asking():
+                yield again
             return
         except (NoTask, ModelError) as refusal:
-            yield narrator.refusal(str(refusal))
+            yield place.end(narrator.refusal(str(refusal)))
             return
         folder = Path(talk.setup.state_dir or "")
         steps: asyncio.Queue[events.Event | RunResult | None] = asyncio.Queue()
@@ -99,7 +108,7 @@ class DeepAgent(BaseAgent):
             steps.put_nowait(step)
             await steps.join()
 
-        run = asyncio.create_task(self._perform(request, principal, ctx, narrator, hand_over))
+        run = asyncio.create_task(self._perform(request, principal, ctx, narrator, hand_over, place))
         run.add_done_callback(lambda _: steps.put_nowait(None))
         # The user has seen the call that they approved, so its event waits until it has run. A racing
         # answer can make the session refuse that event, which would spend the approval on nothing.
@@ -125,13 +134,13 @@ class DeepAgent(BaseAgent):
             if result.pending is not None and confirmation.can_be_confirmed(result.pending):
                 asking = (result.pending, narrator.last_call, folder)
                 card = await asyncio.to_thread(confirmation.confirmation, *asking)
-        except (ResumeError, ModelError, UnsafeTeam, store.ThreadError) as refusal:
-            yield narrator.refusal(str(refusal).replace(str(folder), "the state directory"))
+        except (NoTask, ResumeError, ModelError, UnsafeTeam, store.ThreadError) as refusal:
+            yield place.end(narrator.refusal(str(refusal).replace(str(folder), "the state directory")))
         except JournalError as error:
             logger.error("%s", error)  # It names the server's paths.
-            yield narrator.ending(RunResult("", "failed", error=_NO_JOURNAL))
+            yield place.end(narrator.ending(RunResult("", "failed", error=_NO_JOURNAL)))
         else:
-            yield narrator.ending(result, card)
+            yield place.end(narrator.ending(result, card), result)
 
     async def _perform(
         self,
@@ -140,6 +149,7 @@ class DeepAgent(BaseAgent):
         ctx: InvocationContext,
         narrator: Narrator,
         hand_over: Callable[[Any], Awaitable[None]],
+        place: Step,
     ) -> RunResult:
         """Return the last result. Those that a follow-up comes after are handed over."""
         settings, context = self._settings, ReadonlyContext(ctx)
@@ -155,8 +165,11 @@ class DeepAgent(BaseAgent):
         )
         steering = steering(context) if callable(steering) else steering
         talk = replace(talk, id=store.new_id(), setup=setup, steering=steering or Steering())
-        talk = await asyncio.to_thread(continued, talk, thread_named(ctx, self.name))
-        narrator.thread = talk.id
+        talk = await asyncio.to_thread(place.begin, talk, not isinstance(request, str))
+        # Later turns would learn of a branch from this turn's being in their history, or not.
+        if place.conditions.is_open:
+            talk = await asyncio.to_thread(continued, talk, thread_named(ctx, self.name))
+            narrator.thread = talk.id
         asked: str | Reply
         if isinstance(request, str):
             asked = request

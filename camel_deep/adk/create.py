@@ -14,6 +14,7 @@ from google.adk.tools.base_toolset import BaseToolset
 from camel_deep.adk.agent import DeepAgent, PerTurn, Settings, logger
 from camel_deep.adk.moving_over import DeepAgentConfig
 from camel_deep.adk.sessions import BackendFactory, SessionFiles
+from camel_deep.adk.upstream import Branching
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy
 from camel_deep.runtime.briefing import Guidance
@@ -63,6 +64,8 @@ def create_deep_agent(
     output_schema: Any = None,
     inputs: PerTurn[Mapping[str, Any]] | None = None,
     steering: PerTurn[Steering] | None = None,
+    route: Callable[[Any], Any] | None = None,
+    exit_loop: Callable[[Any], object] | None = None,
     config: DeepAgentConfig | None = None,
     backend_factory: BackendFactory | None = None,
 ) -> BaseAgent:
@@ -98,6 +101,8 @@ def create_deep_agent(
         inputs: Untrusted variables for each turn, or a function of the `ReadonlyContext` that gives them.
             The planner reads their names, so a client must not choose those.
         steering: A `Steering`, or a function of the `ReadonlyContext` that gives the session's own.
+        route: Gives a `Workflow` the route to take, from the turn's result. See docs/pipelines.md.
+        exit_loop: Says from the turn's result whether to leave the `LoopAgent` above.
         config: Some of the above, grouped as adk-deepagents does.
         backend_factory: An earlier name for a function given as `backend`.
 
@@ -111,6 +116,8 @@ def create_deep_agent(
         raise TypeError("instruction must be a string: session state never reaches the planner")
     if not (isinstance(steering, Steering | None) or callable(steering)):
         raise TypeError("steering must be a Steering, or a function that gives one")
+    if not all(each is None or callable(each) for each in (route, exit_loop)):
+        raise TypeError("route and exit_loop must be functions of a turn's result")
     if not isinstance(config, DeepAgentConfig | None):
         raise TypeError("config must be a DeepAgentConfig, from camel_deep")
     if backend is not None and backend_factory is not None:
@@ -142,12 +149,12 @@ def create_deep_agent(
             summarization=checked(summarization or config.summarization),
         ),
     )
-    check_setup(_ready_now(setup))
+    check_setup(ready_now(setup))
     talk = Talk("", setup, *open_pair(model, quarantine_model, base_url, logger.info), instruction)
     talk.check_models()
     agent = DeepAgent(name=name, description="Does a task with tools, under a security policy.")
     files = SessionFiles(factory) if backend is None or factory else None
-    agent._settings = Settings(talk, files, principal, inputs, steering)
+    agent._settings = Settings(talk, files, principal, inputs, steering, Branching(route, exit_loop))
     return agent
 
 
@@ -163,7 +170,7 @@ async def create_deep_agent_async(
     return agent, agent._settings.talk.aclose
 
 
-def _ready_now(setup: Setup) -> Setup:
+def ready_now(setup: Setup) -> Setup:
     """Leave out the toolsets that are not pinned. They may connect to a server, so they wait for a turn."""
 
     def is_late(tool: object) -> bool:

@@ -50,7 +50,9 @@ def _agents(node: BaseNode, after_others: bool) -> Iterator[tuple[DeepAgent, boo
         return
     shell, steps = layout.shell_of(node), layout.children(node)
     # An AgentTool's agent.
-    steps += [tool.agent for tool in getattr(node, "tools", ()) if isinstance(getattr(tool, "agent", 0), BaseNode)]
+    steps += [
+        tool.agent for tool in getattr(node, "tools", ()) if isinstance(getattr(tool, "agent", 0), BaseNode)
+    ]
     for place, step in enumerate(steps):
         if isinstance(node, Workflow):
             earlier = [edge.from_node for edge in layout.leading_to(node, step.name, first_time=False)]

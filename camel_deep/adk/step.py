@@ -82,7 +82,9 @@ class Step:
     def still_asking(self) -> Event | None:
         """Ask an open question again, or a resumed ParallelAgent would take this step to be over."""
         endings = self._so_far.endings(self._agent.name)
-        if not (self._ctx.is_resumable and self._node is None and endings and endings[-1].long_running_tool_ids):
+        if not (
+            self._ctx.is_resumable and self._node is None and endings and endings[-1].long_running_tool_ids
+        ):
             return None
         fields = {"invocation_id", "author", "branch", "content", "custom_metadata", "long_running_tool_ids"}
         return Event(**{name: getattr(endings[-1], name) for name in fields})

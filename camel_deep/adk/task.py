@@ -19,8 +19,11 @@ class NoTask(Exception):
     """The invocation holds nothing that may be trusted as a task. The message quotes none of it."""
 
 
-def users_task(ctx: InvocationContext, agent_name: str) -> str:
-    """Return the text of the message with which the user began this invocation."""
+def users_task(ctx: InvocationContext, agent_name: str | None) -> str:
+    """Return the text of the message with which the user began this invocation.
+
+    It is refused if the named agent has begun on it already, and ADK is resuming.
+    """
     check_sender(ctx)
     events = [event for event in ctx.session.events if event.invocation_id == ctx.invocation_id]
     messages = messages_sent(ctx)
@@ -37,7 +40,7 @@ def users_task(ctx: InvocationContext, agent_name: str) -> str:
 
 
 def check_sender(ctx: InvocationContext) -> None:
-    if _called_by_agent_tool(ctx) or _called_over_a2a(ctx):
+    if called_by_agent_tool(ctx) or _called_over_a2a(ctx):
         raise NoTask(f"The request came from another agent, which may have read anything. {_INSTEAD}")
 
 
@@ -54,13 +57,7 @@ def is_seeded(event: Event) -> bool:
     return any(key.endswith(_SEEDED_MARK) for key in event.custom_metadata or ())
 
 
-def check_node_input(ctx: InvocationContext, node_input: object) -> None:
-    """Refuse what a Workflow edge delivers, unless it is the user's message itself."""
-    if node_input is not None and node_input != ctx.user_content:
-        raise NoTask(f"The request came from another node, which may have read anything. {_INSTEAD}")
-
-
-def _called_by_agent_tool(ctx: InvocationContext) -> bool:
+def called_by_agent_tool(ctx: InvocationContext) -> bool:
     # AgentTool runs the agent in a fresh session. ADK has no public sign of that, so tests pin these two.
     forwarded = type(ctx.artifact_service).__name__ == "ForwardingArtifactService"
     return forwarded or getattr(ctx, "_parent_invocation_id", None) is not None

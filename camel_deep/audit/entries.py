@@ -73,6 +73,8 @@ class Start(Entry):
     thread: str | None = None
     conversation: Json | None = None
     """The thread as this turn found it."""
+    conditions: Json | None = None
+    """The label of what decided that the task was run at all."""
     only_compacts: bool = False
     output_schema: str | None = None
     """The JSON Schema that the result must fit."""

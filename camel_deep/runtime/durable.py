@@ -11,7 +11,7 @@ from pathlib import Path
 from camel_deep.audit import entries
 from camel_deep.audit.database import FILE_NAME
 from camel_deep.audit.journal import Journal
-from camel_deep.audit.values import Unrecordable
+from camel_deep.audit.values import Unrecordable, pack_label
 from camel_deep.models import Model
 from camel_deep.runtime import steps
 from camel_deep.runtime.approvers import requesters_of
@@ -108,6 +108,7 @@ def _start_of(job: Job, setup: Setup, run: Run, tape: Tape) -> entries.Start:
         endpoints=run.endpoints,
         thread=setup.turn.thread,
         conversation=tape.conversation,
+        conditions=pack_label(setup.conditions),
         only_compacts=setup.turn.only_compacts,
         output_schema=setup.turn.schema.text if setup.turn.schema else None,
         briefings=tape.briefings,

@@ -37,11 +37,11 @@ def do(job: Job, setup: Setup, bridge: Bridge, models: Models) -> RunResult:
     return run_recorded(job, setup, bridge, models)
 
 
-def check_setup(setup: Setup) -> None:
+def check_setup(setup: Setup) -> Run:
     """Raise what a run would for a mistake in `setup`. Nothing runs and nothing is recorded."""
     bridge = Bridge()
     try:
-        Run(setup, bridge, None)
+        return Run(setup, bridge, None)
     finally:
         bridge.close(None)
 

@@ -129,7 +129,7 @@ class Turn:
         self._completed = completed
         self._acting, self._interpreter = run.gate.acting, run.interpreter
         self._history: list[Attempt] = []
-        self._read = run.briefing.label
+        self._read = join(run.briefing.label, run.began_under)
         """The label of all that the planner has read. It is a condition of every later plan."""
         self._printed = Part("", CLEAN)
         """The output of plans that ended in `observe`. A failed plan's is dropped: its retry prints anew."""

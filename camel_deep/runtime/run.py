@@ -16,7 +16,7 @@ from camel_deep.models.errors import NotEnoughInformation
 from camel_deep.plan import Interpreter
 from camel_deep.plan.host import HostCall, HostFunction
 from camel_deep.plan.meter import Spent
-from camel_deep.policy import Policy
+from camel_deep.policy import Policy, ToolFacts
 from camel_deep.policy.team import ROOT
 from camel_deep.runtime import builtins, destinations, tracing
 from camel_deep.runtime.advice import with_setup_help
@@ -29,6 +29,7 @@ from camel_deep.runtime.endings import NOTHING_RAN, Ending, ending_of, unsafe_en
 from camel_deep.runtime.events import Event, Progress
 from camel_deep.runtime.gate import Gate, Gated
 from camel_deep.runtime.gates import open_gate
+from camel_deep.runtime.handing import Handed
 from camel_deep.runtime.provenance import label_of
 from camel_deep.runtime.record import Entry, MemoryRecord
 from camel_deep.runtime.report import Reporter
@@ -79,6 +80,11 @@ class Run:
         self.completed = completed
         self.conditions = self._sent = CLEAN
         """Those of the root's plan in hand."""
+        self.began_under = setup.conditions
+        if tape is not None and tape.history is not None:
+            from camel_deep.audit.values import unpack_label
+
+            self.began_under = unpack_label(tape.history.start.conditions)
         self._quarantine = quarantine
         self._turns: Turns | None = None
         if setup.team.has_delegates(policy) if tape is None or tape.start is None else tape.start.team:
@@ -209,13 +215,17 @@ class Run:
             return None
         from camel_deep.verify import require_safe
 
+        holdings = require_safe(self.policy, self.loaded(), self.roster.team if self.roster else None)
+        return Watch(holdings) if holdings.watched else None
+
+    def loaded(self) -> dict[str, list[ToolFacts]]:
+        """Return each agent's tools, as the verifier takes them."""
         shared, roster = [self._extract.facts, builtins.OBSERVE.facts], self.roster
         loaded = {ROOT: [tool.facts for tool in self._own_tools] + shared}
         for name, member in roster.members.items() if roster else ():
             loaded[name] = [tool.facts for tool in member.tools] + shared
             loaded[name] += [roster.task_facts] if roster and member.delegates else []
-        holdings = require_safe(self.policy, loaded, roster.team if roster else None)
-        return Watch(holdings) if holdings.watched else None
+        return loaded
 
     def whole(self, task: str | None, work: Callable[[], RunResult]) -> Callable[[], RunResult]:
         """Return the function that checks the inputs and then does `work`, in the run's span."""
@@ -403,7 +413,9 @@ def _check_input_name(name: object, functions: list[HostFunction]) -> None:
         raise ValueError(f"the input {name!r} has the name of a tool: rename it")
 
 
-def _label_input(name: str, value: Any) -> Part:
+def _label_input(name: str, value: Any) -> Part | Shaped:
+    if isinstance(value, Handed):
+        return value.data
     # A `Labeled`, whole or inside, is applied on top by the interpreter, so it can only tighten this.
     origin = Origin("input", place=name, classes=frozenset({"private"}))
     if isinstance(value, Labeled):

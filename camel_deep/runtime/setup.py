@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from camel_deep.labels import CLEAN, Label
 from camel_deep.policy import Policy
 from camel_deep.runtime.briefing import Guidance
 from camel_deep.runtime.events import OnEvent
@@ -49,6 +50,8 @@ class Setup:
     team: TeamOptions = field(default_factory=TeamOptions)
     turn: TurnOptions = field(default_factory=TurnOptions)
     guidance: Guidance = field(default_factory=Guidance)
+    conditions: Label = CLEAN
+    """What decided that the task is run at all, such as a branch in a pipeline."""
 
     @property
     def interrupted(self) -> frozenset[str]:

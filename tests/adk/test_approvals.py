@@ -310,7 +310,7 @@ def test_it_resumes_inside_other_agents(agent, effects, parent, confirmed, resum
     ]
     expected = ["before", 5, "after"] if confirmed else ["before"]
     if parent == "sequence":  # ADK goes on to the next agent only in a resumable app.
-        expected = ["first", *expected, *(["last"] if resumability else [])]
+        expected = ["first", *expected, *(["last"] if resumability and confirmed else [])]
     assert effects == expected
 
 

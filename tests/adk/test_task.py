@@ -65,9 +65,9 @@ def test_state_and_seeded_events_change_nothing(agent, planner, usual_prompt):
     assert "Be brief. {note}" in usual_prompt
 
 
-def test_an_earlier_agent_in_a_sequence_changes_nothing(agent, planner, usual_prompt):
+def test_an_earlier_agent_in_a_sequence_gives_only_a_variable(agent, planner):
     Chat(SequentialAgent(name="steps", sub_agents=[hostile_agent(), agent])).say("Go")
-    assert planner.prompts == [usual_prompt]
+    assert [("upstream" in prompt, INJECTION in prompt) for prompt in planner.prompts] == [(True, False)]
 
 
 def test_a_transfer_passes_on_the_users_message_alone(agent, planner, usual_prompt):
@@ -82,14 +82,14 @@ def test_the_first_node_of_a_workflow_gets_the_users_message(agent, planner, usu
     assert planner.prompts == [usual_prompt]
 
 
-def test_text_from_a_workflow_edge_is_refused(agent, planner):
-    events = Chat(Workflow(name="flow", edges=[(START, hostile_agent(), agent)])).say("Go")
-    assert "came from another node" in answer(events)
-    assert planner.requests == []
+def test_text_from_a_workflow_edge_is_only_a_variable(agent, planner):
+    Chat(Workflow(name="flow", edges=[(START, hostile_agent(), agent)])).say("Go")
+    assert [("upstream" in prompt, INJECTION in prompt) for prompt in planner.prompts] == [(True, False)]
 
 
 @pytest.mark.parametrize("include_plugins", [True, False])
-def test_a_request_through_agent_tool_is_refused(agent, planner, include_plugins):
+def test_a_request_through_agent_tool_is_never_the_task(planner, include_plugins):
+    agent = create_deep_agent(planner, policy=POLICY)
     model = ScriptedModel([calling(agent.name, request=INJECTION), "ok"])
     caller = LlmAgent(name="caller", model=model, tools=[AgentTool(agent, include_plugins=include_plugins)])
     assert "came from another agent" in str(responses(Chat(caller).say("Go")))
