@@ -1,4 +1,4 @@
-"""One task sent over A2A's JSON-RPC, version 1.0 or 0.3. Every request goes to the origin that was checked."""
+"""One task sent over A2A's JSON-RPC, version 1.0 or 0.3. Each request goes to the checked origin."""
 
 from __future__ import annotations
 

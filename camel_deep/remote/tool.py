@@ -72,7 +72,7 @@ def _unsigned_label(run: ToolRun, request: Request) -> Label:
 
 
 def _signed_label(run: ToolRun, request: Request, signed: Label) -> Label:
-    """The signed label counts as one more source. So ours still restrict it, and what was sent stays in it."""
+    """The signed label is one more source, so ours still restrict it and what was sent stays in it."""
     document = run.policy.document
     source = Source(
         trusted=signed.trust is not Trust.UNTRUSTED,

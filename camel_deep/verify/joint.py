@@ -1,4 +1,4 @@
-"""Verifies agents that work together under different policies: a pipeline, or a team with remote delegates."""
+"""Verifies agents under different policies together: a pipeline, or a team with remote delegates."""
 
 from __future__ import annotations
 

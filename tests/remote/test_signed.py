@@ -113,7 +113,8 @@ def test_against_the_real_service(tmp_path, monkeypatch, peer):
     def contact() -> str:
         return "ana@example.com"
 
-    rules = 'source = [{tools = ["contact"], trusted = true, public = true}]\nallow = [{name = "a", tools = ["contact"]}]'
+    rules = 'source = [{tools = ["contact"], trusted = true, public = true}]\n'
+    rules += 'allow = [{name = "a", tools = ["contact"]}]'
     policy, planner = Policy.parse(f"version = 1\n{rules}"), ScriptedModel(plan_in_task)
     agent = create_deep_agent(planner, policy=policy, tools=[contact], state_dir=tmp_path / "far")
     monkeypatch.setenv("FAR_TOKEN", create_token("home", state_dir=tmp_path / "far"))
