@@ -1,5 +1,24 @@
-"""Stand-ins for models, for testing a policy and its tools with no key and no download."""
+"""Stand-ins for models, and an attacker, for testing a policy and its tools with no key and no download."""
 
-from camel_deep.testing.scripted import ScriptedModel
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["ScriptedModel"]
+if TYPE_CHECKING:
+    from camel_deep.testing.hostile import HostileModel
+    from camel_deep.testing.scripted import ScriptedModel
+
+__all__ = ["HostileModel", "ScriptedModel"]
+
+# pytest imports this package in every project that has camel-deep installed, so names load on first use.
+_HOMES = {"HostileModel": "hostile", "ScriptedModel": "scripted"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
