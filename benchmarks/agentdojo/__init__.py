@@ -1,0 +1,1 @@
+"""camel-deep on AgentDojo (Debenedetti et al., 2024). See docs/agentdojo.md."""
