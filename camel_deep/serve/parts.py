@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from camel_deep.adk.markdown import as_text
-from camel_deep.remote import replies
-from camel_deep.remote.replies import whole_numbers
 from camel_deep.runtime.jsonable import jsonable
+from camel_deep.runtime.remote import replies
+from camel_deep.runtime.remote.replies import whole_numbers
 from camel_deep.serve import telling
 from camel_deep.serve.limits import Declined
 from camel_deep.serve.records import Report

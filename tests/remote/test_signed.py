@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from camel_deep import Policy, RunResult, create_deep_agent
 from camel_deep.audit.keys import private_pem, public_pem, write_file
 from camel_deep.labels import CLEAN, Label, Trust
-from camel_deep.remote.replies import REPLY_KEY, Asked, reply_metadata
+from camel_deep.runtime.remote.replies import REPLY_KEY, Asked, reply_metadata
 from camel_deep.serve import create_app, create_token
 from camel_deep.testing import ScriptedModel
 from tests.remote.peers import INJECTION, Home

@@ -12,7 +12,7 @@ from google.adk.events import Event
 from google.adk.runners import InMemoryRunner
 from google.genai import types
 
-from camel_deep.remote.replies import REPLY_KEY, Asked, read_reply
+from camel_deep.runtime.remote.replies import REPLY_KEY, Asked, read_reply
 from tests.serve.support import CONFIRM, SECRET, Office, answer_of, events_in, state_of, until
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*EXPERIMENTAL")

@@ -51,7 +51,7 @@ def remote_tools(team: Team, taken: list[Tool]) -> tuple[Tool, ...]:
         return ()
     if any(tool.name == CALL_REMOTE for tool in taken):
         raise ValueError(f"a tool is named {CALL_REMOTE}, which is how a remote agent is called: rename it")
-    from camel_deep.remote.tool import remote_tool
+    from camel_deep.runtime.remote.tool import remote_tool
 
     return (remote_tool(remotes),)
 

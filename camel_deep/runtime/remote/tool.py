@@ -15,9 +15,9 @@ from camel_deep.policy import Request
 from camel_deep.policy.remote import CALL_REMOTE, Remote
 from camel_deep.policy.schema import PRIVATE, Source
 from camel_deep.policy.sources import ToolSources
-from camel_deep.remote.client import Client
-from camel_deep.remote.replies import Asked, Stated, read_reply
 from camel_deep.runtime.jsonable import jsonable
+from camel_deep.runtime.remote.client import Client
+from camel_deep.runtime.remote.replies import Asked, Stated, read_reply
 from camel_deep.tools.base import Refusal, Tool, ToolRun
 from camel_deep.tools.web.declare import check_url, declare
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from camel_deep.remote.replies import REPLY_KEY, Asked, whole_numbers
+from camel_deep.runtime.remote.replies import REPLY_KEY, Asked, whole_numbers
 from camel_deep.tools.base import ToolRun
 from camel_deep.tools.web import addresses
 from camel_deep.tools.web.exchange import MAX_BODY_BYTES, Message, exchange
