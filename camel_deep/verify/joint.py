@@ -9,6 +9,7 @@ from typing import NamedTuple
 from camel_deep.policy import Policy, PolicyError
 from camel_deep.policy.errors import quoted
 from camel_deep.policy.remote import CALL_REMOTE
+from camel_deep.policy.schema import PRIVATE
 from camel_deep.policy.team import READS_UNTRUSTED, ROOT, Implication, Team, derived
 from camel_deep.verify.capabilities import OTHER_TOOL, Tools, Ways, derive, witness
 from camel_deep.verify.closure import chain, closure
@@ -44,7 +45,7 @@ def verify_together(parties: Sequence[Party], prover: Prover) -> Verdict:
     forbid = tuple(sorted({name for team in teams for name in team.forbid}))
     joint = _Joint(Team(teams[0].agents if len(teams) == 1 else {}, implies, forbid), prover)
     for party in parties:
-        joint.add(party, is_remote=False)
+        joint.add(party, caller=None)
     return joint.verdict()
 
 
@@ -54,7 +55,7 @@ class _Joint:
         self._holders: dict[str, _Holder] = {}
         self._unknown: list[str] = []
 
-    def add(self, party: Party, is_remote: bool) -> None:
+    def add(self, party: Party, caller: Policy | None) -> None:
         own = party.policy.document.team
         # With these, each policy is asked about the classes and tools that only another one names.
         policy = changed(
@@ -68,12 +69,12 @@ class _Joint:
             while name in self._holders:
                 name += "'"
             self._holders[name] = _Holder(policy, ways, given)
-            if is_remote:
-                self._relay(ways)
+            if caller is not None:
+                self._relay(ways, caller)
             if remote is not None:
-                self._add_remote(name, remote.policy_text)
+                self._add_remote(name, remote.policy_text, policy)
 
-    def _add_remote(self, name: str, text: str | None) -> None:
+    def _add_remote(self, name: str, text: str | None, caller: Policy) -> None:
         if text is None:
             self._unknown.append(f"nothing says what the remote agent {name} can do")
             return
@@ -82,17 +83,22 @@ class _Joint:
         except PolicyError:
             self._unknown.append(f"the pinned policy of {name} is not one that this release reads")
             return
-        self.add(Party(f"{name} (remote)", policy, {}), is_remote=True)
+        self.add(Party(f"{name} (remote)", policy, {}), caller)
 
-    def _relay(self, ways: Ways) -> None:
-        """A remote agent does not know the classes of what it is sent, so any of its tools may get them."""
+    def _relay(self, ways: Ways, caller: Policy) -> None:
+        """Classes are lost on the way to a remote agent, and on the way back unless the reply is signed."""
+        sources = (s for s in caller.document.sources if s.tools is None or s.tools.has(CALL_REMOTE))
+        takes_reply = "calls" if any(s.public and not s.paths for s in sources) else f"passes:{PRIVATE}"
         steps = []
         for name in sorted(self._team.mentioned()):
             parts = derived(name)
-            if parts is None or parts.kind != "passes" or parts.tool == CALL_REMOTE:
+            if parts is None or parts.kind != "passes":
                 continue
             if f"calls:{parts.tool}" in ways or f"calls:{OTHER_TOOL}" in ways:
                 steps.append(Implication((f"passes:{parts.data}:{CALL_REMOTE}",), name))
+            if f"reads:{parts.data}" in ways:
+                steps.append(Implication((f"{takes_reply}:{parts.tool}",), name))
+        steps = [step for step in steps if step.gives not in step.when]
         self._team = replace(self._team, implies=tuple(dict.fromkeys([*self._team.implies, *steps])))
 
     def verdict(self) -> Verdict:

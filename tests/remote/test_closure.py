@@ -46,6 +46,14 @@ def test_a_class_that_is_sent_may_reach_any_tool_of_the_remote_agent(tmp_path, a
     assert isinstance(verify(policy), verdict)
 
 
+@pytest.mark.parametrize(("tool", "verdict"), [("post", Rejected), ("send", Verified)])
+def test_a_class_that_it_reads_may_come_back_as_merely_private(tmp_path, tool, verdict):
+    more = '[[allow]]\nname = "post"\ntools = ["post"]\ntrust = "any"\naccepts = ["private"]\n'
+    more += f'[closure]\nforbid = ["passes:payroll:{tool}"]'
+    policy = pinning(tmp_path, READS + 'source = [{ paths = ["/hr/**"], classes = ["payroll"] }]', more=more)
+    assert isinstance(verify(policy), verdict)
+
+
 def test_a_remote_agents_own_remote_delegates_are_unknown(tmp_path):
     assert isinstance(verify(pinning(tmp_path, policy_text("https://farther.test"))), Inconclusive)
 
