@@ -33,7 +33,7 @@ _RANKINGS = {
     "revenue": ("revenue", "revenue"),
     "margin": ("margin_percent", "margin"),
     "velocity": ("units_per_week", "sales per week"),
-    "ageing": ("days_in_stock", "days in stock"),
+    "ageing": ("days_in_stock", "stock age"),
 }
 
 
