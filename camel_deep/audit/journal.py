@@ -214,6 +214,13 @@ class Journal:
             query = "SELECT kind FROM entries WHERE run = ? ORDER BY seq DESC LIMIT 1"
             return next((kind for (kind,) in database.execute(query, [run]).fetchall()), None)
 
+    def kinds_after(self, seq: int, kinds: Sequence[str]) -> list[tuple[int, str, str]]:
+        """Return the number, run and kind of each later entry of these kinds, in order. It is not checked."""
+        among = ", ".join("?" * len(kinds))
+        query = f"SELECT seq, run, kind FROM entries WHERE seq > ? AND kind IN ({among}) ORDER BY seq"
+        with self._connection.using("read") as database:
+            return list(database.execute(query, [seq, *kinds]).fetchall())
+
     def find(self, prefix: str) -> str:
         """Return the one run whose id is, or starts with, `prefix`. Raises UnknownRun."""
         found: list[str] = []

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from camel_deep.cli.exits import Exit, UsageError
@@ -12,8 +14,9 @@ from camel_deep.cli.options import Commands, add_command, add_group, add_state_d
 
 if TYPE_CHECKING:
     from camel_deep.cli.report import Report
-    from camel_deep.serve.tokens import Tokens
+    from camel_deep.serve.tokens import Token, Tokens
 
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _NOTES = """\
 to begin:
   camel-deep token add ann@example.com
@@ -48,7 +51,10 @@ def add_commands(commands: Commands) -> None:
         "caller", metavar="CALLER", help="their name, as the policy's readers and approvers have it"
     )
     new.add_argument("--approve", action="store_true", help="let it approve, where the policy lets CALLER")
-    listing = add_command(group, "list", "list each token's id, caller and right", _list)
+    new.add_argument(
+        "--expires", metavar="TIME", help="how long it lasts, as in 12h or 30d (default: for good)"
+    )
+    listing = add_command(group, "list", "list each token's id, caller, right and expiry", _list)
     revoke = add_command(group, "revoke", "revoke one token, or all of a caller's", _revoke)
     revoke.add_argument("which", metavar="ID_OR_CALLER")
     for parser in (new, listing, revoke):
@@ -73,15 +79,31 @@ def _tokens(options: argparse.Namespace) -> Iterator[Tokens]:
 
 def _add(options: argparse.Namespace, report: Report) -> Exit:
     with _tokens(options) as tokens:
-        report.out.write(tokens.add(options.caller, options.approve) + "\n")
+        report.out.write(tokens.add(options.caller, options.approve, _lifetime(options.expires)) + "\n")
     report.screen.say("Made", f"a token for {options.caller}. Only its hash is kept, so keep it now.")
     return Exit.DONE
+
+
+def _lifetime(text: str | None) -> timedelta | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"([0-9]{1,9})([smhd])", text)):
+        raise UsageError("--expires takes a number and a unit.\nhelp: such as 90s, 30m, 12h or 30d")
+    return timedelta(seconds=int(found[1]) * _UNITS[found[2]])
+
+
+def _described(token: Token) -> str:
+    words = [token.id, token.caller.name, *["may approve"] * token.caller.approve]
+    if token.expires is not None:
+        end = datetime.fromtimestamp(token.expires, UTC)
+        words.append(f"{'expired' if token.expired else 'expires'} {end:%Y-%m-%d %H:%M} UTC")
+    return "  ".join(words)
 
 
 def _list(options: argparse.Namespace, report: Report) -> Exit:
     with _tokens(options) as tokens:
         for token in (found := tokens.all()):
-            report.out.write(f"{token.id}  {token.caller.name}{'  may approve' * token.caller.approve}\n")
+            report.out.write(_described(token) + "\n")
     if not found:
         report.screen.say("No tokens.", "Make one with: camel-deep token add CALLER")
     return Exit.DONE

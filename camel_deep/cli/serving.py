@@ -51,9 +51,9 @@ def serve(options: argparse.Namespace, report: Report) -> Exit:
         if options.tls_cert:
             app.state.service.out_of_reach(options.tls_key or options.tls_cert)
         tokens = Tokens(app.state.service.records.state_dir)
-        if not tokens.all():
+        if all(token.expired for token in tokens.all()):
             raise UsageError(
-                "there is no token, so nobody could call the service.\n"
+                "there is no token in force, so nobody could call the service.\n"
                 f"help: make one with: camel-deep token add CALLER --state-dir {tokens.path.parent}"
             )
     except UnsafeTeam as error:

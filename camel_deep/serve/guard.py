@@ -102,7 +102,7 @@ class Guard:
             logger.error("%s", error)
             raise Declined(503, "Tokens cannot be checked. The server's log says why.") from None
         if caller is None:
-            raise Declined(401, "Send a valid token in the header Authorization: Bearer TOKEN.")
+            raise Declined(401, "Send a valid, unexpired token in the header Authorization: Bearer TOKEN.")
         return caller
 
     def _count(self, name: str) -> None:

@@ -10,6 +10,8 @@ from dataclasses import dataclass, fields
 class ServiceLimits:
     """Bounds on requests, on runs, and on what is kept in memory."""
 
+    header_seconds: float = 10
+    """How long a request's headers may take to arrive. Only `camel-deep serve` can keep to it."""
     body_bytes: int = 1_000_000
     body_seconds: float = 10
     """How long a request's body may take to arrive."""

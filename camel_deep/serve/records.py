@@ -7,8 +7,11 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 import re
+import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,18 +21,24 @@ from google.genai import types
 
 from camel_deep.adk import confirmation
 from camel_deep.audit import entries
+from camel_deep.audit.chain import ERASED
 from camel_deep.audit.errors import Busy, JournalError, UnknownRun
 from camel_deep.audit.journal import Journal
 from camel_deep.policy import PolicyError
 from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.replay import replay
 from camel_deep.runtime.result import ResumeError, RunResult
+from camel_deep.runtime.resume import abandon
 from camel_deep.runtime.threads import store
 from camel_deep.serve.limits import Declined
+
+logger = logging.getLogger("camel_deep")
 
 FORMAT = 1
 CONTEXT_KEY = "serve"
 CUT_OFF = "The run was cut off before it ended. Resume it to go on: no call is repeated."
+_CANCELLED = "serve.cancelled"
+_SETTLING = (entries.Answer.kind, entries.End.kind, ERASED)
 _SESSION_ID = re.compile(r"[!-~]{1,256}")
 _RUN_ID = re.compile(r"[0-9a-z]{16}")
 
@@ -67,9 +76,30 @@ def no_such_run() -> Declined:
     return Declined(404, "You have no such run.")
 
 
+class _Asking:
+    """The runs whose last question is open, by reading only what the journal has gained."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal, self._lock = journal, threading.Lock()
+        self._read_to = 0
+        self._runs: dict[str, None] = {}
+
+    def runs(self) -> list[str]:
+        with self._lock:
+            gained = self.journal.kinds_after(self._read_to, (entries.Question.kind, *_SETTLING))
+            for seq, run, kind in gained:
+                self._read_to = seq
+                if kind in _SETTLING:
+                    self._runs.pop(run, None)
+                else:
+                    self._runs[run] = None
+            return list(self._runs)
+
+
 class Records:
     def __init__(self, agent: str, state_dir: Path) -> None:
         self._agent, self.state_dir = agent, state_dir
+        self._asking: _Asking | None = None
 
     @property
     def journal(self) -> Journal:
@@ -135,21 +165,31 @@ class Records:
             raise no_such_run()
         return history
 
-    def waiting(self) -> list[entries.RunHistory]:
-        """Return the runs of this service that have an open question, the oldest first."""
-        journal, found = self.journal, []
-        for summary in journal.runs():
-            if journal.last_kind(summary.run) != entries.End.kind:
-                with suppress(JournalError):  # One that is only beginning has no first entry yet.
-                    if (history := self.any_history(summary.run)) and history.question:
-                        found.append(history)
-        return found
+    def waiting(self) -> Iterator[entries.RunHistory]:
+        """Give the runs of this service that have an open question, the longest waiting first."""
+        journal, asking = self.journal, self._asking
+        if asking is None or asking.journal is not journal:
+            asking = self._asking = _Asking(journal)
+        for run in asking.runs():
+            try:
+                history = self.any_history(run)
+            except JournalError as error:
+                logger.error("A question is not listed: %s", error)
+                continue
+            if history and history.question:
+                yield history
+
+    def abandon(self, history: entries.RunHistory) -> None:
+        """End a run that was cut off, for its own caller. The note counts only if the end comes next."""
+        start, note = history.start, {"format": FORMAT, "after": history.entries[-1].seq}
+        self.journal.amend([(_CANCELLED, history.run, note)], durable=False)
+        abandon(history.run, self.state_dir, start.owner, str(start.principal))
 
     def report(self, history: entries.RunHistory, *, labelled: bool) -> Report:
         """Say how a run stands. A question, or with `labelled` an answer's label, takes a replay."""
         noted, end, result = history.start.context[CONTEXT_KEY], history.end, None
         report = Report(history.run, noted["session"], noted["request"], history.start.policy_digest)
-        report = report._replace(withdrawn=self.was_withdrawn(history))
+        report = report._replace(withdrawn=self._was_withdrawn(history))
         if end is None and history.question is None:
             if self._is_held(history.run):
                 return report._replace(running=True)
@@ -160,18 +200,32 @@ class Records:
                 result = replay(history).result
         if end is not None and (result is None or (result.status, result.answer) != (end.status, end.output)):
             result = RunResult(history.run, end.status, end.output, error=end.error)
-        return self.with_result(report, result)
+        return self._with_result(report, result)
 
-    def with_result(self, report: Report, result: RunResult | None) -> Report:
+    def ended(self, report: Report, result: RunResult) -> Report:
+        """Say how a run stands that this process has just left, as any later look at it will."""
+        history = entries.load_run(self.journal, result.run)
+        if history.end is None and result.status != "paused":
+            # The journal failed. The run can be resumed, and its error names the server's folders and hosts.
+            return report._replace(result=None)
+        return self._with_result(report._replace(withdrawn=self._was_withdrawn(history)), result)
+
+    def _with_result(self, report: Report, result: RunResult | None) -> Report:
         pending = result and result.pending
         if not pending or not confirmation.can_be_confirmed(pending):
             return report._replace(result=result)
         card = confirmation.confirmation(pending, f"camel-{report.run}", self.state_dir)
         return report._replace(result=result, card=card)
 
-    def was_withdrawn(self, history: entries.RunHistory) -> bool:
+    def _was_withdrawn(self, history: entries.RunHistory) -> bool:
         refused = ("reject", history.start.principal)
-        return history.end is not None and any(
+        if history.end is None:
+            return False
+        if history.end.status == "denied":
+            note = self.journal.ledger.get(_CANCELLED, history.run)
+            if note is not None and note["after"] == history.entries[-2].seq:
+                return True
+        return any(
             (isinstance(entry, entries.Steer) and entry.action == "abort")
             or (isinstance(entry, entries.Answer) and (entry.answer, entry.approver) == refused)
             for entry in history.entries

@@ -2,15 +2,46 @@
 
 from __future__ import annotations
 
+import asyncio
 import socket
 from types import FrameType
 
 import uvicorn
 from starlette.applications import Starlette
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from camel_deep.serve.app import CLOSING_SECONDS
 
 _SPARE_CONNECTIONS = 512
+
+
+class _Impatient(H11Protocol):
+    """Drops a client that holds a connection with no request at work, which uvicorn would keep for ever.
+
+    That is one that sends nothing, that trickles its headers, or that trickles a body already refused.
+    """
+
+    seconds: float
+    _patience: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._time(True)
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        self._time(self.cycle is None or self.cycle.response_complete)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._time(False)
+        super().connection_lost(exc)
+
+    def _time(self, waiting: bool) -> None:
+        if waiting and self._patience is None:
+            self._patience = self.loop.call_later(self.seconds, self.transport.abort)
+        elif not waiting and self._patience is not None:
+            self._patience.cancel()
+            self._patience = None
 
 
 class Server(uvicorn.Server):
@@ -18,6 +49,7 @@ class Server(uvicorn.Server):
         self._service = app.state.service
         config = uvicorn.Config(
             app,
+            http=type("Protocol", (_Impatient,), {"seconds": self._service.limits.header_seconds}),
             ws="none",
             lifespan="on",
             log_config=None,

@@ -25,7 +25,7 @@ from camel_deep.models import ModelError
 from camel_deep.policy import PolicyError
 from camel_deep.runtime import events
 from camel_deep.runtime.result import ResumeError, RunResult
-from camel_deep.runtime.resume import Reply, abandon
+from camel_deep.runtime.resume import Reply
 from camel_deep.runtime.steering import Steering
 from camel_deep.runtime.tape import Choice
 from camel_deep.runtime.threads.store import ThreadError
@@ -34,13 +34,17 @@ from camel_deep.serve.files import Workspaces
 from camel_deep.serve.limits import Declined, ServiceLimits
 from camel_deep.serve.records import CONTEXT_KEY, Records, Report, Session
 from camel_deep.serve.tokens import Caller
-from camel_deep.tools.files import DiskBackend
+from camel_deep.tools.files import Backend
 
 T = TypeVar("T")
 logger = logging.getLogger("camel_deep")
 
 _MOST_UNREAD_STEPS = 256
 _REPLAYS_AT_ONCE = 2
+
+
+class _KeyInReach(ValueError):
+    pass
 
 
 class _Work(NamedTuple):
@@ -109,15 +113,23 @@ class Service:
         self._turns: dict[str, Turn] = {}
         """By thread."""
         self._replays = asyncio.Semaphore(_REPLAYS_AT_ONCE)
+        self._key_files: list[Path] = []
         self.draining = False
 
     def out_of_reach(self, key_file: str | os.PathLike[str]) -> Path:
         """Return the path of a private key. Raises ValueError if a plan could read it."""
-        path, backend = Path(key_file).expanduser().resolve(), self._talk.setup.backend
-        in_workspace = isinstance(backend, DiskBackend) and path.is_relative_to(backend.root)
-        if in_workspace and not path.is_relative_to(self.records.state_dir.resolve()):
-            raise ValueError(f"the key {path} is in the workspace, where a plan can read it\nhelp: move it")
+        path = Path(key_file).expanduser().resolve()
+        if not path.is_relative_to(self.records.state_dir.resolve()):
+            self._key_files.append(path)
+            self._check_keys(self._talk.setup.backend)
         return path
+
+    def _check_keys(self, backend: Backend | None) -> None:
+        for path in self._key_files:
+            if backend is not None and backend.locate(path):
+                raise _KeyInReach(
+                    f"the key {path} is in the workspace, where a plan can read it\nhelp: move it"
+                )
 
     async def replaying(self, work: Callable[[], T]) -> T:
         """Do, off the loop, work that may replay a run. It cannot take every thread from the rest."""
@@ -168,8 +180,8 @@ class Service:
         if history.question is not None:
             await (await self.answer(caller, run, history.question.id, "reject")).ended()
         else:
-            await asyncio.to_thread(abandon, run, self.records.state_dir, history.start.owner, caller.name)
-        return (await self.report(caller, run))._replace(withdrawn=True)
+            await asyncio.to_thread(self.records.abandon, history)
+        return await self.report(caller, run)
 
     async def delete(self, caller: Caller, session: Session) -> None:
         assert session.thread is not None
@@ -240,10 +252,10 @@ class Service:
             logger.info("Run %s of %s: %s", result.run, turn.caller, result.status)
             if result.status == "done":
                 turn.report = turn.report._replace(result=result)
-            else:
-                history = await asyncio.to_thread(entries.load_run, self.records.journal, result.run)
-                report = turn.report._replace(withdrawn=self.records.was_withdrawn(history))
-                turn.report = await asyncio.to_thread(self.records.with_result, report, result)
+                return
+            turn.report = await asyncio.to_thread(self.records.ended, turn.report, result)
+            if turn.report.result is None:
+                logger.error("Run %s was cut off, since the journal could not be written", result.run)
         except Exception as error:
             turn.declined = declined_for(error, self.records.state_dir)
 
@@ -267,6 +279,7 @@ class Service:
         )
         talk = replace(self._talk, id=thread, setup=setup, steering=turn.steering)
         try:
+            self._check_keys(backend)  # The host's function may have made it just now.
             async with aclosing(talk.converse(work.request)) as results:
                 return await anext(results)
         finally:
@@ -286,7 +299,7 @@ def declined_for(error: Exception, state_dir: Path) -> Declined:
         return Declined(409, str(error).replace(str(state_dir), "the state directory"))
     if isinstance(error, ValueError) and str(error).startswith("the input "):
         return Declined(400, "An input has a name that no variable can have, or that a tool has. Rename it.")
-    if isinstance(error, JournalError | ModelError | PolicyError):
+    if isinstance(error, JournalError | ModelError | PolicyError | _KeyInReach):
         logger.error("%s", error)
     else:
         logger.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))

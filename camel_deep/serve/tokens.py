@@ -8,11 +8,14 @@ import json
 import os
 import re
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from camel_deep.audit.keys import sync_folder
 from camel_deep.audit.locks import locked
 from camel_deep.state import default_state_dir
 
@@ -21,6 +24,7 @@ FORMAT = 1
 # Lower-case ASCII, so that two callers' names never fold to one in `approvers` or among readers.
 _NAME = re.compile(r"[a-z0-9][a-z0-9._+@-]{0,127}")
 _RESERVED = "on_ask"
+_LONGEST_LIFE = timedelta(days=3653)
 
 
 class TokenError(ValueError):
@@ -37,6 +41,12 @@ class Token(NamedTuple):
     sha256: str
     """A token is 256 random bits, so a slow hash would add nothing."""
     caller: Caller
+    expires: int | None
+    """In seconds since 1970."""
+
+    @property
+    def expired(self) -> bool:
+        return self.expires is not None and time.time() >= self.expires
 
     @property
     def id(self) -> str:
@@ -57,8 +67,8 @@ class Tokens:
     def caller(self, token: bytes) -> Caller | None:
         """Return whose token it is. Every hash is compared, each in constant time."""
         digest = hashlib.sha256(token).hexdigest()
-        matches = [each.caller for each in self.all() if hmac.compare_digest(each.sha256, digest)]
-        return matches[0] if matches else None
+        matches = [each for each in self.all() if hmac.compare_digest(each.sha256, digest)]
+        return matches[0].caller if matches and not matches[0].expired else None
 
     def all(self) -> list[Token]:
         try:
@@ -74,7 +84,7 @@ class Tokens:
             raise TokenError(f"cannot read {self.path}: {error.strerror}") from None
         return list(self._tokens)
 
-    def add(self, name: str, approve: bool) -> str:
+    def add(self, name: str, approve: bool, expires: timedelta | None = None) -> str:
         if not isinstance(name, str) or not _NAME.fullmatch(name) or name == _RESERVED:
             raise TokenError(
                 f"{str(name)[:80]!a} cannot name a caller\n"
@@ -82,9 +92,14 @@ class Tokens:
             )
         if not isinstance(approve, bool):
             raise TypeError("approve must be True or False")
+        if not isinstance(expires, timedelta | None):
+            raise TypeError("expires must be a timedelta, such as timedelta(days=30)")
+        if expires is not None and not timedelta(seconds=1) <= expires <= _LONGEST_LIFE:
+            raise TokenError("a token can last from one second to ten years\nhelp: choose a time between")
+        end = None if expires is None else round(time.time() + expires.total_seconds())
         token = f"cdt_{secrets.token_urlsafe(32)}"
         with self._editing() as tokens:
-            tokens.append(Token(hashlib.sha256(token.encode()).hexdigest(), Caller(name, approve)))
+            tokens.append(Token(hashlib.sha256(token.encode()).hexdigest(), Caller(name, approve), end))
         return token
 
     def revoke(self, name_or_id: str) -> int:
@@ -99,14 +114,10 @@ class Tokens:
             document = json.loads(data)
             version = document["format"]
             rows = document["tokens"] if version == FORMAT else ()
-            tokens = [Token(row["sha256"], Caller(row["caller"], row["approve"] is True)) for row in rows]
-            whole = all(
-                re.fullmatch("[0-9a-f]{64}", t.sha256) and _NAME.fullmatch(t.caller.name) for t in tokens
-            )
+            tokens = [_token_from(**row) for row in rows]
         except (ValueError, KeyError, TypeError):
-            whole = False
-        if not whole:
-            raise TokenError(f"{self.path} is damaged\nhelp: restore it, or delete it and make new tokens")
+            fix = "restore it, or delete it and make new tokens"
+            raise TokenError(f"{self.path} is damaged\nhelp: {fix}") from None
         if version != FORMAT:
             raise TokenError(f"{self.path} was written by a newer camel-deep. Upgrade to read it.")
         return tokens
@@ -121,7 +132,8 @@ class Tokens:
                 tokens = self.all()
                 yield tokens
                 rows = [
-                    {"caller": t.caller.name, "approve": t.caller.approve, "sha256": t.sha256} for t in tokens
+                    {"caller": name, "approve": approve, "expires": expires, "sha256": sha256}
+                    for sha256, (name, approve), expires in tokens
                 ]
                 draft.unlink(missing_ok=True)
                 with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as stream:
@@ -129,15 +141,29 @@ class Tokens:
                     stream.flush()
                     os.fsync(stream.fileno())
                 os.replace(draft, self.path)
+                sync_folder(folder)  # Or a power cut could bring a revoked token back.
         except OSError as error:
             raise TokenError(f"cannot write {self.path}: {error.strerror}") from None
 
 
+def _token_from(*, caller: str, approve: bool, expires: int | None, sha256: str) -> Token:
+    """A field that this release does not know may be a restriction, so it is an error too."""
+    in_time = expires is None or (type(expires) is int and 0 <= expires < 2**36)
+    if not (in_time and re.fullmatch("[0-9a-f]{64}", sha256) and _NAME.fullmatch(caller)):
+        raise ValueError
+    return Token(sha256, Caller(caller, approve is True), expires)
+
+
 def create_token(
-    caller: str, *, approve: bool = False, state_dir: str | os.PathLike[str] | None = None
+    caller: str,
+    *,
+    approve: bool = False,
+    expires: timedelta | None = None,
+    state_dir: str | os.PathLike[str] | None = None,
 ) -> str:
     """Make a token for the services of a state directory. Only its hash is kept, so keep what is returned.
 
     With `approve`, its holder may answer the requests for approval that the policy lets `caller` answer.
+    With `expires`, it lasts that long. Otherwise it lasts until it is revoked.
     """
-    return Tokens(state_dir).add(caller, approve)
+    return Tokens(state_dir).add(caller, approve, expires)

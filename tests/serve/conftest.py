@@ -2,8 +2,11 @@ import os
 
 import pytest
 
+from tests.postgres.support import _database, database, engine, workers
 from tests.serve.otlp import receiving
 from tests.serve.support import Office
+
+__all__ = ["_database", "database", "engine", "workers"]
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from camel_deep.audit.entries import load_run
+from tests.postgres.support import on_both_engines
 from tests.serve.support import SECRET, Office, answer_of, events_in, facts, state_of, until
+
+pytestmark = on_both_engines
 
 FOUR_EYES = 'approvers = ["ann", "bob"]\nnot_requester = true\n'
 
@@ -74,6 +77,42 @@ def test_a_queued_call_is_approved_in_the_same_way(tmp_path):
         (question,) = bob.get("/approvals").json()
         assert [verdict(each, question).status_code for each in (ann, bob)] == [403, 202]
         assert until(lambda: office.paid) == [5]
+
+
+def test_listing_reads_only_the_runs_that_wait(office, monkeypatch):
+    ann, journal = office.caller("ann", approve=True), office.service.records.journal
+    ann.task("1")
+    first, cancelled, erased = (ann.task(f"pay({n})")["id"] for n in range(3))
+    assert [each["run"] for each in ann.get("/approvals").json()] == [first, cancelled, erased]
+    ann.rpc("CancelTask", id=cancelled)
+    journal.erase(erased, "ann")
+    last, read = ann.task("pay(4)")["id"], []
+    for name in ("entries", "last_kind"):
+        real = getattr(journal, name)
+        monkeypatch.setattr(journal, name, lambda run, real=real: read.append(run) or real(run))
+    assert [each["run"] for each in ann.get("/approvals").json()] == [first, last]
+    assert set(read) == {first, last}
+
+
+def test_a_run_that_cannot_be_read_hides_no_other_question(office, caplog):
+    ann = office.caller("ann", approve=True)
+    newer, other = (ann.task(f"pay({n})")["id"] for n in range(2))
+    office.service.records.journal.append(newer, "of-a-later-release", {}, None, durable=False)
+    assert [each["run"] for each in ann.get("/approvals").json()] == [other]
+    assert f"run {newer} was recorded by a newer" in caplog.text
+
+
+def test_a_cancelled_run_that_was_cut_off_stays_cancelled(tmp_path):
+    office = Office(tmp_path)
+    ann = office.caller("ann")
+    with office.open(shutdown_seconds=0.1):
+        id = ann.task('wait()\nnote("b")', configuration={"returnImmediately": True})["id"]
+        assert office.waiting.wait(30)
+    office.go.set()
+    with office.open():
+        assert state_of(ann.settled(id)) == "INPUT_REQUIRED"
+        assert state_of(ann.rpc("CancelTask", id=id)["result"]) == state_of(ann.settled(id)) == "CANCELED"
+    assert office.notes == []
 
 
 def test_a_run_that_shutdown_cut_off_is_resumed_with_no_call_repeated(tmp_path):

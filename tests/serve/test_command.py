@@ -81,6 +81,10 @@ def test_tokens_are_made_listed_and_revoked(capsys):
     assert (len(token), rest, id in token) == (47, "ann@example.com  may approve\n", False)
     assert [main(["token", "revoke", id]) for _ in range(2)] == [0, 2]
     assert main(["token", "add", "Ann"]) == 2
+    for wrong in ("", "30", "0s", "-1d", "999999999d"):
+        assert main(["token", "add", "bob", f"--expires={wrong}"]) == 2
+    assert main(["token", "add", "bob", "--expires", "30d"]) == main(["token", "list"]) == 0
+    assert re.fullmatch(r"cdt_\S+\n\w{8}  bob  expires 2\S+ \S+ UTC\n", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize(

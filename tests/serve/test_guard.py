@@ -1,13 +1,19 @@
+import json
 import logging
 import socket
+import time
+from datetime import timedelta
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
 from google.adk.agents import LlmAgent
 
+from camel_deep.audit.keys import write_key_pair
 from camel_deep.serve import ServiceLimits, create_app, create_token
 from camel_deep.serve.tokens import TokenError, Tokens
-from tests.serve.support import SECRET, SESSIONS, Office, facts, request, until
+from camel_deep.tools.files import CompositeBackend, DiskBackend, MemoryBackend
+from tests.serve.support import SECRET, SESSIONS, Client, Office, facts, request, serving, until
 
 CARD = "/.well-known/agent-card.json"
 
@@ -35,7 +41,37 @@ def test_only_a_hash_is_stored_and_revoking_takes_effect_at_once(office):
     assert (ann.get("/list-apps").status_code, bob.get("/list-apps").status_code) == (401, 200)
 
 
-@pytest.mark.parametrize("spoil", [lambda path: path.write_text("[]"), lambda path: path.chmod(0o666)])
+def test_a_token_stops_working_when_it_expires(office, monkeypatch):
+    ann = Client(office, create_token("ann", expires=timedelta(hours=1), state_dir=office.state))
+    lasting = office.caller("ann")
+    assert ann.get("/list-apps").status_code == 200
+    monkeypatch.setattr("camel_deep.serve.tokens.time", SimpleNamespace(time=lambda: time.time() + 3601))
+    assert (ann.get("/list-apps").status_code, lasting.get("/list-apps").status_code) == (401, 200)
+
+
+def test_the_stored_form_of_tokens_is_kept(tmp_path):
+    sha256 = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
+    row = {"caller": "ann", "approve": True, "expires": 60_000_000_000, "sha256": sha256}
+    (tmp_path / "tokens.json").touch(0o600)
+    (tmp_path / "tokens.json").write_text(json.dumps({"format": 1, "tokens": [row]}))
+    create_token("bob", state_dir=tmp_path)
+    assert Tokens(tmp_path).caller(b"abc") == ("ann", True)
+    assert json.loads((tmp_path / "tokens.json").read_text())["tokens"][0] == row
+
+
+def expiring(text):
+    return lambda path: path.write_text(path.read_text().replace('"expires": null', f'"expires": {text}'))
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda path: path.write_text("[]"),
+        lambda path: path.chmod(0o666),
+        expiring("NaN"),
+        expiring('null, "only_from": "office"'),
+    ],
+)
 def test_a_token_file_that_cannot_be_relied_on_admits_nobody(office, spoil):
     ann = office.caller("ann")
     assert ann.get("/list-apps").status_code == 200
@@ -74,6 +110,59 @@ def test_a_body_that_is_too_large_or_too_slow_is_refused(tmp_path):
             head = f"POST /run HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {ann.token}\r\n"
             slow.sendall(f"{head}Content-Length: 9\r\n\r\n{{".encode())
             assert slow.recv(100).startswith(b"HTTP/1.1 408")
+
+
+def is_dropped(connection, trickle):
+    try:
+        connection.sendall(trickle)
+        return connection.recv(4096) == b""
+    except TimeoutError:
+        return False
+    except ConnectionError:
+        return True
+
+
+HEAD = b"GET /list-apps HTTP/1.1\r\nHost: localhost\r\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "trickle"),
+    [
+        (b"", b""),
+        (HEAD, b"a"),
+        (HEAD + b"\r\n" + HEAD, b"a"),
+        (HEAD + b"Content-Length: 99999\r\n\r\n", b"a"),
+    ],
+    ids=["nothing", "headers", "the next request's headers", "a refused body"],
+)
+def test_a_client_that_trickles_is_dropped(tmp_path, first, trickle):
+    with (
+        Office(tmp_path).open(header_seconds=0.3) as office,
+        socket.create_connection(("127.0.0.1", urlsplit(office.url).port), 30) as slow,
+    ):
+        slow.sendall(first)
+        slow.settimeout(0.05)
+        until(lambda: is_dropped(slow, trickle), 20)
+
+
+def test_a_run_may_outlast_the_time_for_headers(tmp_path):
+    office = Office(tmp_path)
+    office.go = SimpleNamespace(wait=lambda _: time.sleep(2.2) or True)
+    with office.open(header_seconds=2):
+        ann = office.caller("ann")
+        assert facts(ann.do(ann.session(), "wait()"))["status"] == "done"
+
+
+def test_no_kind_of_workspace_may_show_the_reply_key(tmp_path, caplog):
+    office, files = Office(tmp_path / "state"), tmp_path / "files"
+    files.mkdir()
+    write_key_pair(files / "key", files / "key.pub")
+    routed = CompositeBackend(MemoryBackend(), {"/disk": DiskBackend(files, office.state)})
+    with pytest.raises(ValueError, match="in the workspace"):
+        create_app(office.agent(backend=routed), reply_key=files / "key")
+    with serving(create_app(office.agent(backend=lambda _: routed), reply_key=files / "key")) as office.url:
+        assert office.caller("ann").send('<<read_file("/disk/key")>>')["error"]["code"] == -32603
+    assert "in the workspace" in caplog.text and not office.model.requests
 
 
 def test_one_callers_rate_does_not_touch_anothers(tmp_path):
