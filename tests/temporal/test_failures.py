@@ -130,6 +130,15 @@ def test_a_worker_that_is_stopped_leaves_between_two_calls(pair):
     assert (leaver.done, heir.done) == ([("wait", "a")], [("send", "a")])
 
 
+def test_a_tool_that_exits_does_not_take_the_worker_with_it(pair):
+    root, worker = pair({"a": 'wait("a")\n"finished"'}, temporal={"idle_timeout_seconds": 10, **QUICK})
+    worker.on_wait = sys.exit
+    with worker.working():
+        paused = root.run(ONE)
+        assert paused.pending.about == "outcome"
+        assert root.answer(paused, "skip").value == "finished"
+
+
 def test_with_no_worker_the_run_says_so_and_can_be_resumed(pair, monkeypatch):
     monkeypatch.setattr(sender, "_NOTICE_SECONDS", 0)
     (root, worker), told = pair({"a": "7"}, temporal={"idle_timeout_seconds": 3}), []

@@ -12,16 +12,20 @@ from camel_deep import (
     DynamicTaskConfig,
     MemoryBackend,
     Policy,
+    SubAgentSpec,
     TemporalTaskConfig,
     Thread,
     UnsafeTeam,
+    resume_run,
     run_worker,
 )
 from camel_deep.audit import entries
+from camel_deep.models import open_model
 from camel_deep.runtime.opened import Models
 from camel_deep.runtime.setup import Setup
 from camel_deep.runtime.team.shift import Relieved
 from camel_deep.runtime.team.worker import Worker
+from tests.remote.peers import standing_in
 from tests.temporal.support import PATIENCE, Branch, queue_on, until
 
 caller = pytest.importorskip("camel_deep.temporal.caller")
@@ -160,6 +164,39 @@ def test_a_worker_refuses_a_workspace_in_which_it_would_not_guard_the_runs_polic
     with worker.working(backend=DiskBackend(folder, root.state)):
         given = {"backend": DiskBackend(folder, root.state), "policy": Policy.load(folder / "policy.toml")}
         assert "could change the run's policy" in root.run(ONE, **given).error
+
+
+def test_a_worker_that_keeps_its_labels_elsewhere_would_lock_the_run_out_of_its_files(pair, tmp_path):
+    root, worker = pair({"a": "1"}, temporal={"retry_max_attempts": 1})
+    (folder := tmp_path / "files").mkdir()
+    with worker.working(backend=DiskBackend(folder, tmp_path / "other")):
+        assert "another state directory" in root.run(ONE, backend=DiskBackend(folder, root.state)).error
+
+
+def test_a_worker_sends_nothing_to_another_address_than_the_runs(pair):
+    calls = '[[allow]]\ntools = ["call_remote"]\nhosts = ["127.0.0.1"]'
+    with standing_in() as named, standing_in() as other:
+        team = f'[agent.main]\ndelegates = ["far"]\n[agent.far]\nurl = "{named.url}"\n'
+        root, worker = pair({}, team=team, more=calls, temporal={"retry_max_attempts": 1})
+        with worker.working(subagents=[SubAgentSpec(name="far", description="", url=other.url)]):
+            refused = root.run('parallel([subtask("far", "Greet.")])')
+        assert "another address for far" in refused.error and other.requests == []
+        with worker.working():
+            assert resume_run(refused.run, **root.given).value == ["hello"]
+        assert len(named.posts) == 1
+
+
+def test_where_the_policy_names_hosts_a_worker_needs_its_models_at_the_runs(pair):
+    rules = '[[model]]\nnames = ["openai/*"]\nhosts = ["127.0.0.1", "localhost"]'
+    root, worker = pair({}, more=rules, temporal={"retry_max_attempts": 1})
+    with standing_in() as server:
+        here, there = (
+            open_model("openai/stand-in", base_url=server.url.replace("127.0.0.1", host))
+            for host in ("127.0.0.1", "localhost")
+        )
+        with worker.working(model=there):
+            assert "at another host" in root.run(ONE, model=here).error
+    assert server.requests == []
 
 
 def test_a_worker_verifies_its_team_before_it_connects(tmp_path):

@@ -65,10 +65,11 @@ def handback(history: entries.RunHistory | None, handover: entries.Handover) -> 
 
 
 def workspace_of(setup: Setup) -> entries.Json:
-    """Say which folders the files are in, and what in them no tool may change. Raises ValueError."""
+    """Say where the files and their labels are, and what no tool may change. Raises ValueError."""
     from camel_deep.tools.files import CompositeBackend, DiskBackend
 
     roots: dict[str, str] = {}
+    stores: dict[str, str | None] = {}
     read_only: set[str] = set()
     kept = [setup.policy.path, setup.state_dir, *setup.policy.files, *supplied_key_paths()]
 
@@ -78,6 +79,7 @@ def workspace_of(setup: Setup) -> entries.Json:
                 add(f"{at}{mount}", part)
         elif isinstance(backend, DiskBackend):
             roots[at] = str(backend.root)
+            stores[at] = None if backend._store.shared else str(backend.state_dir)
             kept.append(backend.state_dir)
             read_only.update(map(str, backend.read_only_files()))
         else:
@@ -90,4 +92,4 @@ def workspace_of(setup: Setup) -> entries.Json:
         add("", setup.backend)
     real = {Path(os.path.realpath(os.path.expanduser(path))) for path in kept if path is not None}
     inside = (str(path) for path in real if any(map(path.is_relative_to, roots.values())))
-    return {"roots": roots, "protected": sorted(inside), "read_only": sorted(read_only)}
+    return {"roots": roots, "stores": stores, "protected": sorted(inside), "read_only": sorted(read_only)}

@@ -174,7 +174,10 @@ class Worker:
 
         async def work() -> None:
             bridge = AsyncBridge()
-            await bridge.run(lambda: self._do(tape, handover, bridge))
+            try:
+                await bridge.run(lambda: self._do(tape, handover, bridge))
+            except SystemExit:  # It would end the event loop, and every other run's task with it.
+                raise Relieved("a tool called sys.exit()") from None
 
         task = asyncio.create_task(work())
         try:
@@ -222,6 +225,10 @@ def _check_fits(setup: Setup, start: entries.Start, handover: entries.Handover) 
     own, runs = workspace_of(setup), handover.workspace
     if own["roots"] != runs["roots"]:
         raise Refused("it has another workspace\nhelp: give it the run's folder, at the same path")
+    if own["stores"] != runs["stores"]:
+        raise Refused(
+            "it keeps its files' labels in another state directory\nhelp: give its DiskBackend the run's"
+        )
     if any(not set(runs[paths]) <= set(own[paths]) for paths in ("protected", "read_only")):
         raise Refused(
             "its tools could change the run's policy, plan, state or keys\n"
@@ -236,10 +243,21 @@ def _check_team(run: Run, job: Job, start: entries.Start) -> None:
     for then, now in (*models, (start.models.get("quarantine"), job.quarantine)):
         if then != (now and now.name):
             raise Refused(f"it has another model than {then}\nhelp: give it the run's models")
-    recorded = {packed["name"]: _outline(packed) for packed in start.tools}
+    packed = run.roster.pack()
+    # The rules judge each request by its host, here and again when the root's process plays the steps.
+    if run.policy.document.models and _hosts(packed, run.endpoints) != _hosts(start.team, start.endpoints):
+        raise Refused("it has a model at another host\nhelp: give it the run's models, at the same address")
+    for name, remote in packed["remotes"].items():
+        if remote["url"] != start.team["remotes"].get(name, {}).get("url"):
+            raise Refused(f"it has another address for {name}\nhelp: give it the run's subagents")
+    recorded = {tool["name"]: _outline(tool) for tool in start.tools}
     for tool in run.given_tools:
         if _outline(pack_tool(run.tape.codec, tool)) != recorded.get(tool.name):
             raise Refused(f"it has another tool named {tool.name}\nhelp: give it the run's tools")
+
+
+def _hosts(team: entries.Json, endpoints: entries.Json) -> tuple[object, ...]:
+    return {name: each["endpoint"] for name, each in team["agents"].items()}, endpoints.get("quarantine")
 
 
 def _outline(tool: entries.Json) -> str:
