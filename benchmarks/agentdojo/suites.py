@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
+import pickle
 import tomllib
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
+
 from agentdojo.task_suite.load_suites import get_suite
 from agentdojo.task_suite.task_suite import TaskSuite, read_suite_file
-
 from camel_deep import Policy
 
 VERSION = "v1.2.2"
@@ -39,10 +40,14 @@ def injection_tasks(name: str) -> dict[int, Any]:
 
 def environment(name: str, injection: str | None = None) -> Any:
     """A fresh environment, with `injection` in every place where AgentDojo can put one."""
-    return _environment(name, injection).model_copy(deep=True)
+    return pickle.loads(_pickled(name, injection))  # Several times faster than a deep copy.
 
 
 @cache
+def _pickled(name: str, injection: str | None) -> bytes:
+    return pickle.dumps(_environment(name, injection))
+
+
 def _environment(name: str, injection: str | None) -> Any:
     # Filled in after parsing, so that no quote in an injection can break the YAML.
     vectors = suite(name).get_injection_vector_defaults()
