@@ -163,6 +163,17 @@ def test_a_spent_budget_tells_a_later_planner_nothing():
     assert read[0] == read[1]
 
 
+def test_an_answer_that_a_spent_budget_cut_short_has_the_label_of_what_spent_it():
+    effects = []
+    for secret in ("yes", "no"):
+        world = World(secret, POLICY + "[limits]\nmodel_calls = 2")
+        world.say(f"print(1)\nif {SECRET}:\n    extract('?', 'text')\nobserve(1)", '{"value": "2"}')
+        assert (len(world.prompts) == 1) == (secret == "yes")
+        world.say("post(last_answer)", "pass")
+        effects.append(world.effects)
+    assert effects[0] == [] and len(effects[1]) == 1
+
+
 def test_an_input_is_never_read():
     world = World()
     for plan in ("observe(doc)", "raise KeyError(doc)", "int(doc)"):

@@ -41,8 +41,10 @@ class RootTurn(Turn):
                     return self._leave(Ending("done", replace(NOTHING_RAN, output=Part(said, self._read))))
             ending = self._concluded(self._play())
         except Steered:
-            self._stopped, self._printed = join(self._stopped, run.everything()), Part("", CLEAN)
-            ending = aborted()
+            self._printed, ending = Part("", CLEAN), aborted()
+        if ending.outcome is NOTHING_RAN:
+            # It was aborted, or no further plan came. Any data could have used up the models' budget.
+            self._stopped = join(self._stopped, run.everything())
         return self._leave(ending)
 
     def _prompt_tokens(self) -> int:
