@@ -54,12 +54,12 @@ class Helm:
         self._steering = steering
 
     @contextmanager
-    def live(self) -> Iterator[None]:
-        """Take messages, for one task and its follow-ups. Raises ValueError if the handle is in use."""
+    def live(self, in_use: Exception) -> Iterator[None]:
+        """Take messages, for one task and its follow-ups. Raises `in_use` if another run has the handle."""
         steering = self._steering
         with steering._lock:
             if steering._live:
-                raise ValueError("this Steering is in use by another run: give each conversation its own")
+                raise in_use
             steering._live, steering._aborted = True, False
         self._open = True
         try:

@@ -12,13 +12,17 @@ import time
 from pathlib import Path
 
 import pytest
+from rich.text import Text
 
 from camel_deep.cli import main
 from camel_deep.cli.chat.markdown import rendered
+from camel_deep.cli.chat.session import Chat
+from camel_deep.cli.report import Report
 from camel_deep.cli.streams import Output
 from tests.cli.support import COMMAND, PATIENCE, POLICY, ROOT, completion, server_arguments
 from tests.components import missing
 from tests.models.loopback import Loopback
+from tests.threads.support import World
 
 HOSTILE = "# Notes\n- **due** today\n[bank](http://evil.example) ![x](http://evil.example/p)\n\x1b]0;owned\x07\x1b[2J&#x202e;"
 
@@ -176,3 +180,22 @@ def test_it_styles_tables_and_code_and_indents_every_row():
     rows = rendered(text, Narrow(io.StringIO())).plain.splitlines()
     assert [row.rstrip() for row in rows[:3]] == ["    a    bb", "    ccc  d   extra", "    # *kept*"]
     assert all(row.startswith("    ") and len(row) <= 30 for row in rows) and rows[-1].endswith("\\u202e")
+
+
+def test_a_wrapped_line_keeps_its_styles_and_is_not_read_again_for_each_row(monkeypatch):
+    class Narrow(Output):
+        isatty, columns = (lambda self: True), (lambda self: 30)
+
+    scanned, divide = [], Text.divide
+    monkeypatch.setattr(Text, "divide", lambda self, at: scanned.append(len(self.spans)) or divide(self, at))
+    shown = rendered("`ab` " * 2_000, Narrow(io.StringIO()))
+    assert [shown.plain[span.start : span.end] for span in shown.spans] == ["ab"] * 2_000
+    assert sum(scanned) <= 2_000
+
+
+def test_it_lists_and_continues_only_its_principals_threads():
+    ann, bob = World(principal="ann"), World(principal="bob")
+    ann.done("1")
+    bob.done("2", task="A matter of Bob's.")
+    chat = Chat(ann.thread._talk, Report(Output(io.StringIO()), Output(io.StringIO()), as_json=False), None)
+    assert [each.id for each in chat.threads()] == [ann.thread.id]

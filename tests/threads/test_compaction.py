@@ -119,3 +119,14 @@ def test_two_hundred_turns_stay_inside_the_window_at_a_flat_cost(monkeypatch):
     assert max(reads[150:]) <= max(reads[:100]) < 40
     # By turn 100 the names have reached their cap.
     assert sum(written[160:]) <= 1.05 * sum(written[80:120])
+
+
+@pytest.mark.parametrize("trigger", [("tokens", 600), ("fraction", 0.1)])
+def test_a_trigger_below_the_size_of_the_instructions_still_keeps_recent_turns(trigger):
+    summariser = ScriptedModel(lambda request: "NOTES")
+    world = World(summarization=SummarizationConfig(summariser, trigger, ("turns", 2), context_window=6_000))
+    for number in range(30):
+        world.done(f"v{number} = 1")
+    assert tokens_in(world.prompts[0]) > 600
+    assert all(f"v{number} = 1" in prompt for number, prompt in enumerate(world.prompts[1:]))
+    assert 0 < len(summariser.requests) < 5

@@ -1,13 +1,17 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from camel_deep import ResumeError, Thread, ThreadError, list_threads, resume_run
+from camel_deep import ResumeError, SummarizationConfig, Thread, ThreadError, list_threads, resume_run
 from camel_deep.audit.export import export
 from camel_deep.cli import main
+from camel_deep.runtime.durable import shared_journal
+from camel_deep.runtime.threads import store
 from camel_deep.state import default_state_dir
+from camel_deep.testing import ScriptedModel
 from tests.threads.support import World, assert_replays, history_of
 
 
@@ -127,3 +131,59 @@ def test_erasing_one_turn_takes_its_words_and_values_out_of_the_thread(capsys):
     assert f"audit erase {world.thread.id}" in capsys.readouterr().err
     assert "cut off or erased" in world.say(*["x"] * 4).error
     assert world.done("y") == "2" and "CANARY" not in world.prompts[-1]
+
+
+def test_one_thread_object_refuses_a_second_turn_as_two_do():
+    world, refusals = World(), []
+
+    def interrupt(*_):
+        try:
+            world.thread.send("Too soon.")
+        except Exception as error:
+            refusals.append(type(error))
+
+    world.during = interrupt
+    world.done("note('x')")
+    assert refusals == [ThreadError]
+
+
+def test_compacting_does_not_cost_a_paused_turn_its_variables():
+    world = World(summarization=SummarizationConfig(keep=("turns", 0), use_llm_summary=False))
+    world.done("x = 1")
+    paused = world.say("pay(5)\nx = 2")
+    assert world.thread.compact().output.startswith("2 earlier turns")
+    world.thread.resume(paused.run, **approval(paused))
+    assert world.done("x") == "2"
+
+
+def test_a_turn_that_is_resumed_late_does_not_undo_one_that_has_ended_since():
+    begun = []
+
+    def cut_off(event):
+        if not begun:
+            begun.append(store.members(world.thread._talk.journal, world.thread.id)[-1]["run"])
+            raise KeyError
+
+    world = World()
+    paused = world.say("x = 1\npay(5)\nx = 2")
+    world.reopen(on_event=cut_off)
+    with pytest.raises(KeyError):
+        world.say()
+    world.thread.resume(paused.run, **approval(paused))
+    world.script("y = 1")
+    assert world.thread.resume(begun[0]).status == "done"
+    assert world.done("x") == "2"
+
+
+def test_it_takes_a_policys_path_and_no_tools_as_the_agent_does(tmp_path):
+    (tmp_path / "policy.toml").write_text("version = 1")
+    thread = Thread(ScriptedModel(["1 + 1"]), policy=tmp_path / "policy.toml", tools=None)
+    assert thread.send("Add.").answer == "2"
+
+
+def test_the_keys_of_a_remote_agent_are_among_the_settings_that_give_labels():
+    remote = 'version = 1\n[agent.main]\ndelegates = ["far"]\n[agent.far]\nurl = "https://far.example"\n'
+    keyed = remote + f'keys = ["MCowBQYDK2VwAyEA{"A" * 43}="]\n'
+    first, *later = (SimpleNamespace(text=text) for text in (keyed, keyed + 'description = "Far."', remote))
+    state = store.next_turn(shared_journal(default_state_dir(), create=True), "t", None, None, first)
+    assert [store.sources_changed(state, policy) for policy in later] == [False, True]

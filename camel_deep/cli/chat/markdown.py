@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import groupby, zip_longest
+from itertools import accumulate, groupby, zip_longest
 
 from rich.text import Text
 
@@ -34,11 +34,10 @@ def rendered(answer: str, stream: Output) -> Text:
     lines = stream.representable(printable(answer)).expandtabs(4).split("\n")
     whole = Text()
     for line in _styled(lines, "•" if stream.representable("•") == "•" else "-", stream.columns()):
-        start = 0
-        for row in indented(line.plain, stream).removesuffix("\n").split("\n"):
-            end = start + len(row) - len(INDENT)
-            whole.append(INDENT).append_text(line[start:end] if start < end else Text()).append("\n")
-            start = end
+        rows = indented(line.plain, stream).removesuffix("\n").split("\n")
+        # In one pass: a slice for each row would go through all of a long line's styles again.
+        for row in line.divide(accumulate(len(row) - len(INDENT) for row in rows[:-1])):
+            whole.append(INDENT).append_text(row).append("\n")
     return whole
 
 

@@ -69,7 +69,9 @@ class Chat:
         self.talk = replace(talk, setup=setup, steering=self._steering)
 
     def threads(self) -> list[store.ThreadInfo]:
-        return store.listed(self.talk.journal, None)
+        """Return those that this sitting could go on with."""
+        own = (self.talk.setup.owner, self.talk.setup.principal)
+        return store.listed(self.talk.journal, lambda each: (each.owner, each.principal) == own)
 
     def open(self, thread: str | None) -> None:
         """Go on with a thread, or start one."""

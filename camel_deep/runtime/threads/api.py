@@ -58,12 +58,12 @@ class Thread:
         self,
         model: str | BaseLlm | None = None,
         *,
-        policy: Policy,
+        policy: Policy | str | os.PathLike[str],
         id: str | None = None,
         owner: str | None = None,
         principal: str | None = None,
         state_dir: str | os.PathLike[str] | None = None,
-        tools: Iterable[Any] = (),
+        tools: Iterable[Any] | None = (),
         instruction: str | None = None,
         backend: Backend | None = None,
         quarantine_model: str | BaseLlm | None = None,
@@ -84,7 +84,9 @@ class Thread:
         for name, given in (("id", id), ("owner", owner), ("instruction", instruction)):
             if not isinstance(given, str | None):
                 raise TypeError(f"{name} must be a string")
-        models = Models(base_url)
+        if isinstance(policy, str | os.PathLike):
+            policy = Policy.load(policy)
+        tools, models = () if tools is None else tools, Models(base_url)
         setup = Setup(
             policy,
             tools,
@@ -195,7 +197,9 @@ def list_threads(
 ) -> list[store.ThreadInfo]:
     """Return the threads of `owner`, the latest last."""
     try:
-        return store.listed(shared_journal(folder_of(state_dir), create=False), owner)
+        return store.listed(
+            shared_journal(folder_of(state_dir), create=False), lambda each: each.owner == owner
+        )
     except NoJournal:
         return []
 

@@ -70,7 +70,9 @@ def turns_to_fold(
     sizes = [tokens_in(turn.task, turn.plan) for turn in turns]
     most_turns, most_tokens = _bounds(config.trigger, window)
     most_turns = MOST_TURNS if most_turns is None else most_turns
-    room = min(most_tokens or window, window) - fixed
+    most_tokens = min(most_tokens or window, window)
+    # If the instructions alone reached the trigger, each turn would compact and none would be kept.
+    room = max(most_tokens - fixed, min(most_tokens, window - fixed) // 2)
     if not now and len(turns) < most_turns and sum(sizes) <= room:
         return 0
     keep_turns, keep_tokens = _bounds(config.keep, window)

@@ -126,8 +126,8 @@ class Conversation:
             return
         if self._first is None:
             if self._state.summary != self._before.summary:
-                state = replace(self._state, last_run=self._tape.run, updated=time.time())
-                self._record(None, [state.as_change()])
+                # It is no turn, so one that has paused stays the latest.
+                self._record(None, [replace(self._state, updated=time.time()).as_change()])
             return
         names, homes, self._ending = self._names(), dict(self._homes), True
         groups = self._carrier.export(name for name in names if name != LAST_ANSWER)
@@ -151,7 +151,11 @@ class Conversation:
         if self._tape.journal is None:
             return False
         now = store.stored(self._tape.journal, self._state.id)
-        return now is None or (not now.erased and now.last_run in (self._before.last_run, self._tape.run))
+        if now is None or now.erased:
+            return now is None
+        # The run before may have been resumed since, and then only the time has changed.
+        as_found = (now.last_run, now.updated) == (self._before.last_run, self._before.updated)
+        return as_found or now.last_run == self._tape.run
 
     def _commit(self, task: str, variables: dict[str, str]) -> None:
         assert self._first is not None

@@ -11,7 +11,7 @@ import os
 import re
 import time
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -141,8 +141,10 @@ def sources_changed(state: State, policy: Policy) -> bool:
 
 def _sources_digest(policy: Policy) -> str:
     document = tomllib.loads(policy.text)
-    tables = repr([document.get(name) for name in _LABELLING_TABLES])
-    return hashlib.sha256(canonical(tables).encode()).hexdigest()
+    tables = [document.get(name) for name in _LABELLING_TABLES]
+    # A remote agent's reply has the label that one of these keys signed.
+    tables += [{name: agent["keys"]} for name, agent in document.get("agent", {}).items() if "keys" in agent]
+    return hashlib.sha256(canonical(repr(tables)).encode()).hexdigest()
 
 
 @contextmanager
@@ -170,11 +172,11 @@ def entry_at(journal: Journal, name: str | None, kind: type[E]) -> E | None:
     return None if found.erased else kind(**found.public, **(found.private or {}))
 
 
-def listed(journal: Journal, owner: str | None) -> list[ThreadInfo]:
-    """Return the threads of one owner, the latest last."""
+def listed(journal: Journal, wanted: Callable[[State], bool]) -> list[ThreadInfo]:
+    """Return the threads that are `wanted`, the latest last."""
     found = []
     for state in sorted(map(state_from, journal.ledger.every(_ROW)), key=lambda state: state.updated):
-        if state.owner == owner and state.turns:
+        if state.turns and wanted(state):
             first = entry_at(journal, state.first, entries.Exchange)
             started, updated = (datetime.fromtimestamp(at, UTC) for at in (state.started, state.updated))
             found.append(ThreadInfo(state.id, first.task if first else "", state.turns, started, updated))

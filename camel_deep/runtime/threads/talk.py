@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     from camel_deep.models import Model
 
 _COMPACT = "Compact the conversation."
+_IN_USE = (
+    "this thread, or another that shares its Steering, is in the middle of a turn\n"
+    "help: wait for it to end, or give each conversation its own Steering"
+)
 
 
 class PastTurn(NamedTuple):
@@ -57,7 +61,7 @@ class Talk:
         """Do a task, or answer a paused turn, and then each follow-up. A pause drops those that wait."""
         helm = Helm(self.steering)
         setup = replace(self.setup, turn=self.setup.turn._replace(thread=self.id, helm=helm))
-        with helm.live():
+        with helm.live(store.ThreadError(_IN_USE)):
             if isinstance(request, str):
                 result = await self._run(request, setup)
             else:
