@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from google.adk.agents import InvocationContext, LoopAgent
 from google.adk.events import Event
-from google.adk.workflow import Workflow
+from google.adk.workflow import DEFAULT_ROUTE, Workflow
 
 from camel_deep.adk import layout, seals
 from camel_deep.adk.task import called_by_agent_tool, messages_sent, users_task
@@ -139,6 +139,9 @@ class Step:
         if self._above is not None:
             event.output = value
             event.actions.route = route(value) if route else None
+            if value is None and event.actions.route is None:
+                # With neither, ADK would hold the next step back: a branch that no label knows of.
+                event.actions.route = DEFAULT_ROUTE
         if exit_loop and self._loops and exit_loop(value):
             event.actions.escalate = True
         return event

@@ -117,6 +117,8 @@ class Invocation:
             said = [text for e in self.events if e.author in names and not e.partial and (text := _said(e))]
             return (self.from_elsewhere(said[-1]) if said else None), self.foreign.selected
         if shell is ParallelAgent:
+            if self._was_cut_short(agent):
+                raise NoTask(f"A lane of {agent.name} ended the others, so the steps after it do not run.")
             lanes = {step.name: self._output(step) for step in steps}
             values = {name: joined(data or _NOTHING, decided) for name, (data, decided) in lanes.items()}
             return Shaped(values, CLEAN), CLEAN
@@ -125,6 +127,14 @@ class Invocation:
         last = next((self._place_of(e.author, steps) for e in self.events[::-1] if self._is_in(e, steps)), -1)
         data, decided = self._latest([*steps[: last + 1][::-1], *steps[last + 1 :][::-1]])
         return data, join(decided, self._exits(steps))
+
+    def _was_cut_short(self, parallel: BaseAgent) -> bool:
+        """Which of our results there are is then that lane's choice. In a loop, `_exits` carries it."""
+        if any(layout.shell_of(parent) is LoopAgent for parent, _ in layout.ancestry(parallel)):
+            return False
+        lanes = {lane.name for lane in parallel.sub_agents}
+        ended = any(event.actions.escalate and event.author in lanes for event in self.events)
+        return ended and any(isinstance(node, Ours) for node in layout.within(parallel))
 
     def _is_in(self, event: Event, steps: Sequence[BaseAgent]) -> bool:
         return event.content is not None and self._place_of(event.author, steps) >= 0

@@ -72,3 +72,11 @@ def test_a_resumed_step_is_still_under_its_branch(shop):
 def test_a_rejection_ends_a_loop_that_has_no_other_end(shop):
     talk = chat(LoopAgent(name="flow", sub_agents=[shop.agent("buy", "pay(1)")]))
     assert endings(talk.say(reply(question(talk.say("Go")), False))) == [("buy", "denied")]
+
+
+def test_a_step_that_gave_none_is_not_run_again_by_an_answer(shop):
+    first = shop.agent("first", 'note("once")\nNone', output_schema=int | None)
+    talk = chat(Workflow(name="flow", edges=[(START, first, shop.agent("last", "pay(upstream)"))]))
+    events = talk.say("Go")
+    assert endings(talk.say(reply(question(events), True)))[-1] == ("last", "done")
+    assert shop.effects == [("note", "once"), ("pay", None)]

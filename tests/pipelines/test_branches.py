@@ -2,7 +2,7 @@
 
 import pytest
 from google.adk import Context
-from google.adk.agents import BaseAgent, LlmAgent, LoopAgent, SequentialAgent
+from google.adk.agents import BaseAgent, LlmAgent, LoopAgent, ParallelAgent, SequentialAgent
 from google.adk.events import Event, EventActions
 from google.adk.models.llm_response import LlmResponse
 from google.adk.workflow import DEFAULT_ROUTE, START, Workflow, node
@@ -108,3 +108,27 @@ def test_a_turn_behind_a_branch_leaves_nothing_for_later_turns_to_read(shop):
     talk.say("Go")
     first, second = shop.planners["act"].prompts
     assert first == second
+
+
+@pytest.mark.parametrize("word", ["eve", "nobody"])
+def test_a_result_of_none_is_no_branch(shop, word):
+    first = shop.agent("first", f'1 if "{word}" in inbox() else None', output_schema=int | None)
+    last = shop.agent("last", "note(upstream)\nsend(upstream)")
+    events = chat(Workflow(name="flow", edges=[(START, first, last)])).say("Go")
+    assert endings(events) == [("first", "done"), ("last", "denied")]
+    assert shop.effects == [("note", 1 if word == "eve" else None)]
+
+
+@pytest.mark.parametrize("cuts", [False, True])
+def test_a_lane_that_ends_the_others_cannot_pick_their_results(shop, cuts):
+    class Racer(BaseAgent):
+        async def _run_async_impl(self, ctx):
+            yield Event(
+                author=self.name, invocation_id=ctx.invocation_id, actions=EventActions(escalate=cuts)
+            )
+
+    lanes = ParallelAgent(name="lanes", sub_agents=[Racer(name="racer"), shop.agent("ours", "contact()")])
+    last = shop.agent("last", 'send(upstream["ours"])')
+    events = chat(SequentialAgent(name="flow", sub_agents=[lanes, last])).say("Go")
+    assert endings(events)[-1] == ("last", "rejected" if cuts else "done")
+    assert shop.effects == ([] if cuts else [("send", "ana@example.com")])
