@@ -1,6 +1,7 @@
 """Calling a remote agent is a gated call to its host. The agent here is a stand-in."""
 
 import asyncio
+import json
 import threading
 
 import pytest
@@ -84,6 +85,20 @@ def test_a_bad_answer_is_a_task_that_failed(peer, answer, why):
     assert why in result.error
     assert "TaskFailed" in result.error
     assert "\x1b" not in result.error
+
+
+@pytest.mark.parametrize("depth", [150, 400])
+def test_a_reply_that_is_too_deep_is_a_task_that_failed_too(peer, depth, tmp_path):
+    peer.answer = lambda _: {"message": {"parts": [{"data": json.loads("[" * depth + "]" * depth)}]}}
+    plan = 'try:\n    task("far", "Go")\nexcept TaskFailed as error:\n    print(error)'
+    result = Home(peer.url).run(plan, state_dir=tmp_path / "state")
+    assert result.status == "done" and "nested too deeply" in result.output
+
+
+def test_a_number_that_would_arrive_as_another_is_not_sent(peer):
+    assert Home(peer.url).run('task("far", "Go", ids=[2**53])').status == "done"
+    assert "pass it as text" in Home(peer.url).run('task("far", "Go", ids=[2**53 + 1])').error
+    assert len(peer.posts) == 1
 
 
 def test_an_error_is_untrusted_and_no_planner_reads_it_or_the_card(peer):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, ValuesView
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,9 @@ from camel_deep.runtime.remote.client import Client
 from camel_deep.runtime.remote.replies import Asked, Stated, read_reply
 from camel_deep.tools.base import Refusal, Tool, ToolRun
 from camel_deep.tools.web.declare import check_url, declare
+
+_DEEPEST = 100
+"""The record can hold a value this deep, whatever the policy's limit."""
 
 
 def call_remote(_: None, url: str, instructions: str, inputs: dict[str, Any]) -> Any:
@@ -46,9 +49,13 @@ async def _call(remote: Remote, run: ToolRun) -> Part:
         given["instructions"], jsonable(given["inputs"]), os.urandom(16).hex(), remote.policy_digest
     )
     try:
+        if any(_is_rounded(item) for level in _levels(asked.inputs) for item in level):
+            raise ValueError("an input has an integer too long for A2A, which rounds it: pass it as text")
         async with asyncio.timeout(remote.timeout):
             answer = await client.ask(asked)
         stated = read_reply(answer.stated, asked, remote.keys) or Stated(answer.value)
+        if sum(1 for _ in _levels(stated.value)) > min(run.policy.limits.nesting, _DEEPEST):
+            raise ValueError("its answer is nested too deeply")
         if remote.policy_digest is not None and stated.policy not in (None, remote.policy_digest):
             raise PermissionError("it runs under another policy than the one that is pinned")
     except Exception as error:
@@ -60,6 +67,19 @@ async def _call(remote: Remote, run: ToolRun) -> Part:
         _unsigned_label(run, request) if stated.label is None else _signed_label(run, request, stated.label)
     )
     return Part(stated.value, label)
+
+
+def _levels(value: Any) -> Iterator[list[Any]]:
+    """Yield all that is in a JSON value, one depth at a time."""
+    level = [value]
+    while level:
+        yield level
+        holders = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for each in holders if isinstance(each, list | ValuesView) for item in each]
+
+
+def _is_rounded(value: Any) -> bool:
+    return isinstance(value, int) and abs(value) > 2**53
 
 
 def _reached(run: ToolRun, client: Client) -> Request:
