@@ -4,12 +4,14 @@ import argparse
 from typing import Any, NoReturn
 
 from camel_deep.cli import (
+    attack,
     audit,
     chat,
     doctor,
     ledger,
     mcp,
     memory,
+    policy_tests,
     replay,
     resume,
     runs,
@@ -80,7 +82,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_init(commands)
     policy_actions = _add_policy(commands)
     verify.add_policy_commands(policy_actions)
+    policy_tests.add_commands(policy_actions)
     signing.add_commands(policy_actions)
+    attack.add_commands(commands)
     for module in (verify, serve, runs, resume, ledger, replay, audit, sandbox, mcp, memory, skills, doctor):
         module.add_commands(commands)
     worker.add_commands(commands)
@@ -132,7 +136,7 @@ def _add_init(commands: "argparse._SubParsersAction[_Parser]") -> None:
 
 
 def _add_policy(commands: "argparse._SubParsersAction[_Parser]") -> "argparse._SubParsersAction[_Parser]":
-    policy = commands.add_parser("policy", help="explain, check, compare or sign policies")
+    policy = commands.add_parser("policy", help="explain, check, test, compare or sign policies")
     actions = policy.add_subparsers(dest="action", title="commands", metavar="COMMAND", required=True)
     words = "check a policy, and say in plain words what it allows"
     explain = actions.add_parser("explain", help=words, description=f"{words.capitalize()}.")

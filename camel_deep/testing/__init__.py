@@ -4,13 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from camel_deep.testing.attacker import attack
+    from camel_deep.testing.findings import AttackReport, Breach
     from camel_deep.testing.hostile import HostileModel
     from camel_deep.testing.scripted import ScriptedModel
 
-__all__ = ["HostileModel", "ScriptedModel"]
+__all__ = ["AttackReport", "Breach", "HostileModel", "ScriptedModel", "attack"]
 
 # pytest imports this package in every project that has camel-deep installed, so names load on first use.
-_HOMES = {"HostileModel": "hostile", "ScriptedModel": "scripted"}
+_HOMES = {
+    "AttackReport": "findings",
+    "Breach": "findings",
+    "HostileModel": "hostile",
+    "ScriptedModel": "scripted",
+    "attack": "attacker",
+}
 
 if not TYPE_CHECKING:
 
