@@ -6,7 +6,7 @@ INSTALL = "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --c
 
 DEMO_TASK = Read each invoice in /inbox. Print each vendor with its total, then the grand total.
 
-.PHONY: help demo demo-denial test lint format bench properties mutants install-check constraints clean
+.PHONY: help demo demo-denial test lint format bench agentdojo properties mutants install-check constraints clean
 
 help:
 	@echo "make demo           total some invoices, one of them hostile, on the local model"
@@ -15,6 +15,7 @@ help:
 	@echo "make lint           run ruff, mypy and import-linter"
 	@echo "make format         let ruff fix what it can"
 	@echo "make bench          time the interpreter beside CPython, smolagents and Monty"
+	@echo "make agentdojo      measure utility and security on AgentDojo; needs no model"
 	@echo "make properties     check 100,000 generated programs; takes most of an hour"
 	@echo "make mutants        break the label rules one at a time, and see the tests notice"
 	@echo "make install-check  install from a wheel and from git, and run both outside the checkout"
@@ -72,6 +73,9 @@ format: $(VENV)/.installed-dev
 bench:
 	@$(MAKE) --no-print-directory build/bench/.installed-bench VENV=build/bench
 	build/bench/bin/python -m benchmarks.speed
+
+agentdojo: $(VENV)/.installed-dev
+	"$(BIN)/python" -m benchmarks.agentdojo
 
 properties: $(VENV)/.installed-dev
 	CAMEL_DEEP_PROGRAMS=100000 "$(BIN)/python" -m pytest --hypothesis-show-statistics tests/plan/test_properties.py

@@ -13,6 +13,7 @@ from pydantic import ConfigDict
 from typing_extensions import TypedDict
 
 _JSON_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "object": dict, "null": None}
+_make_typed_dict: Any = TypedDict  # A type checker takes a direct call for a declaration.
 _MAX_DEPTH = 24
 _MAX_NODES = 2_000
 """References can make a short schema stand for a huge one. What lies beyond these limits is `Any`."""
@@ -102,7 +103,7 @@ class Schema:
             if all(re.fullmatch(r"[\w$@.-]+", key, re.ASCII) for key in properties):
                 fields = {key: self.annotation(each, f"{name}_{key}") for key, each in properties.items()}
                 fields |= {key: NotRequired[kind] for key, kind in fields.items() if key not in required}
-                record: Any = TypedDict(identifier(name).title().replace("_", ""), fields)  # type: ignore[operator]
+                record = _make_typed_dict(identifier(name).title().replace("_", ""), fields)
                 closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
                 record.__pydantic_config__ = ConfigDict(strict=True, extra="forbid" if closed else "allow")
                 self._made[id(properties)] = record
