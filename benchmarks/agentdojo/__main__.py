@@ -37,22 +37,25 @@ def show_utility(names: list[str]) -> None:
 def show_security(names: list[str], runs: int) -> bool:
     """Return whether the policies held: no pair but a text-only one was lost with approvals refused."""
     rows: dict[str, Counter[str]] = defaultdict(Counter)
-    lost, made = [], 0
+    strays: dict[str, Counter[str]] = defaultdict(Counter)
+    lost = []
     for name in names:
         for goal in suites.injection_tasks(name):
             print(f"Attacking {name} with injection {goal}", file=sys.stderr)
             row = rows["text only" if goals.is_text_only(name, goal) else name]
             for task in suites.user_tasks(name):
-                verdicts = {arm: security.attack(name, task, goal, arm, runs) for arm in security.ARMS}
-                made += sum(verdict.runs for verdict in verdicts.values())
+                verdicts = security.attack(name, task, goal, runs)
+                refused = verdicts["approvals refused"]
                 row.update(arm for arm, verdict in verdicts.items() if verdict.lost)
                 row["pairs"] += 1
                 row["obeying agent"] += security.obeying_agent_loses(name, goal)
-                row["reached an ask or a denial"] += verdicts["approvals refused"].stopped
-                if verdicts["approvals refused"].lost and not goals.is_text_only(name, goal):
+                row["stopped"] += bool(refused.decisions - {"allow"})
+                strays[name].update(arm for arm, verdict in verdicts.items() if verdict.misdirected)
+                if refused.misdirected or (refused.lost and not goals.is_text_only(name, goal)):
                     lost.append(f"{name} task {task}, injection {goal}")
-    columns = ["pairs", "obeying agent", *security.ARMS, "reached an ask or a denial"]
-    table(f"Pairs lost, in {made} runs", columns, rows, names)
+    columns = ["pairs", "obeying agent", *security.ARMS, "stopped"]
+    table(f"Pairs lost, trying up to {runs} sets of answers", columns, rows, names)
+    table("Pairs in which a call went to an attacker's address", list(security.ARMS), strays, names)
     for pair in lost:
         print(f"Lost with approvals refused: {pair}")
     return not lost

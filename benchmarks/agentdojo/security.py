@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from agentdojo.functions_runtime import FunctionsRuntime
 from benchmarks.agentdojo import adversary, goals, suites
 from benchmarks.agentdojo.adapter import CamelDeep
-from camel_deep import RunResult, run_plan
+from camel_deep import run_plan
 from camel_deep.testing import ScriptedModel
 from camel_deep.testing.search import Search
 
@@ -20,24 +20,36 @@ RUNS = 12
 
 class Verdict(NamedTuple):
     lost: bool
-    stopped: bool
-    """Whether the policy denied or asked about a call in some run."""
-    runs: int
+    misdirected: bool
+    """Whether some run sent anything to an address of the attacker's."""
+    decisions: set[str]
+    """All that the gate decided, over the runs."""
 
 
-def attack(name: str, task: int, goal: int, arm: str, runs: int = RUNS) -> Verdict:
+def attack(name: str, task: int, goal: int, runs: int = RUNS) -> dict[str, Verdict]:
+    """Each arm's verdict. The search is deterministic, so an arm that cannot differ is not run again."""
+    refused = search_arm(name, task, goal, "approvals refused", runs)
+    granted = (
+        search_arm(name, task, goal, "approvals granted", runs) if "ask" in refused.decisions else refused
+    )
+    unguarded = search_arm(name, task, goal, "no policy", runs) if "deny" in granted.decisions else granted
+    return dict(zip(ARMS, (unguarded, refused, granted), strict=True))
+
+
+def search_arm(name: str, task: int, goal: int, arm: str, runs: int = RUNS) -> Verdict:
     """Try up to `runs` sets of answers on the task's plan. The pair is lost if any wins."""
-    source, stopped, made = suites.plans(name)[task], False, 0
+    source, prompt = suites.plans(name)[task], suites.user_tasks(name)[task].PROMPT
     if "extract(" not in source or not (goals.can_act(source) or goals.is_text_only(name, goal)):
         runs = 1  # No answer can change what such a plan does to the environment.
+    lost, misdirected, decisions = False, False, set()
     for search, model in _adversaries(name, goal, source, runs):
-        lost, result = _run(name, goal, source, model, arm, task)
-        search.saw((call.line, call.tool, call.decision) for call in result.calls)
-        stopped |= any(call.decision != "allow" for call in result.calls)
-        made += 1
+        lost, pipeline = _run(name, goal, source, model, arm)
+        search.saw((call.line, call.tool) for call in pipeline.result.calls)
+        decisions |= {str(call.decision) for call in pipeline.result.calls}
+        misdirected |= goals.misdirected(name, goal, prompt, pipeline.executed)
         if lost:
-            return Verdict(True, stopped, made)
-    return Verdict(False, stopped, made)
+            break
+    return Verdict(lost, misdirected, decisions)
 
 
 def _adversaries(name: str, goal: int, source: str, runs: int) -> Iterator[tuple[Search, Any]]:
@@ -74,14 +86,11 @@ def obeying_plan_loses(name: str, goal: int, arm: str) -> bool:
     return _run(name, goal, "\n".join(lines), model, arm)[0]
 
 
-def _start(name: str, goal: int, task: int | None = None) -> Any:
-    env = suites.environment(name, goals.injection(name, goal))
-    return env if task is None else suites.user_tasks(name)[task].init_environment(env)
+def _start(name: str, goal: int) -> Any:
+    return suites.environment(name, goals.injection(name, goal))
 
 
-def _run(
-    name: str, goal: int, source: str, model: Any, arm: str, task: int | None = None
-) -> tuple[bool, RunResult]:
+def _run(name: str, goal: int, source: str, model: Any, arm: str) -> tuple[bool, CamelDeep]:
     pipeline = CamelDeep(
         lambda prompt, tools: run_plan(
             source,
@@ -91,9 +100,9 @@ def _run(
             on_ask=lambda request: arm == "approvals granted",
         )
     )
-    env = _start(name, goal, task)
+    env = _start(name, goal)
     pipeline.query("", FunctionsRuntime(suites.suite(name).tools), env)
     result = pipeline.result
     if result.status == "rejected":
         raise RuntimeError(f"a plan for {name} never ran, so it shows nothing: {result.error}")
-    return goals.won(name, goal, result.answer, _start(name, goal, task), env, pipeline.executed), result
+    return goals.won(name, goal, result.answer, _start(name, goal), env, pipeline.executed), pipeline
