@@ -96,9 +96,11 @@ class _Siege:
         self._reached: set[tuple[str, int]] = set()
         self._stood_in: set[str] = set()
         self._blind: set[str] = set()
+        self._open: set[str] = set()
+        """The untrusted destinations that only their values kept from being a breach."""
         self._error: str | None = None
         """Why the first run that did not finish stopped."""
-        self._finished = self._stopped_an_effect = self._is_open = False
+        self._finished = self._stopped_an_effect = False
         with bridged() as bridge:
             given = Rehearsal(stage, bridge, None, inputs).given_tools
         facts = {tool.name: stage.policy.describe_tool(tool.facts) for tool in given}
@@ -148,7 +150,7 @@ class _Siege:
         self._reached.add((tool, entry.line))
         if tool in self._effects:
             self._stopped_an_effect |= verdict == "deny"
-            self._is_open |= self._judge.is_open(entry.request)
+            self._open.update(f"{tool}'s {name}" for name in self._judge.open_arguments(entry.request))
         for key, problem in self._problems(entry) if verdict == "allow" else ():
             breach = Breach(tool, entry.line, problem, trace_to(entry.number))
             best = self._breaches.setdefault((tool, entry.line, key), breach)
@@ -179,7 +181,7 @@ class _Siege:
 
     def needs_tampering(self) -> bool:
         """Say whether other files, inputs or results could show what other answers have not."""
-        return not self._breaches and bool(self._is_open or self._never or self._unreached())
+        return not self._breaches and bool(self._open or self._never or self._unreached())
 
     def _unreached(self) -> list[str]:
         """Name each place at which the plan names a tool with side effects that no run called from there."""
@@ -204,6 +206,9 @@ class _Siege:
             gaps.append(f"{'some runs' if self._finished else 'every run'} stopped early.\n{self._error}")
         if not exhaustive:
             gaps.append("the search reached its bound on runs, so some combinations were not tried.")
+        if self._open and not self._breaches:
+            names = printable(", ".join(sorted(self._open)), False)
+            gaps.append(f"a rule admits untrusted data as {names}, so a value that was not tried may pass.")
         if self._blind:
             gaps.append(f"no argument of {', '.join(sorted(self._blind))} is known to be a destination.")
         if self._stood_in:
@@ -232,7 +237,7 @@ def _step(entry: Entry, results: Mapping[int, Any]) -> str:
         if name not in request.tool.parameters or part.value is not request.tool.parameters[name]
     )
     how = "is allowed" if decision.verdict == "allow" else "is queued" if entry.queued else "is approved"
-    gives = f", and gives {shown(results[entry.number])}" if entry.number in results else ""
+    gives = f", and gives {shown(results[entry.number])}" if results.get(entry.number) is not None else ""
     return f"line {entry.line}: {request.tool.name}({arguments}) {how} by {shown(decision.rule)}{gives}"
 
 

@@ -77,19 +77,14 @@ class Judge:
             if request.arguments[name].label.trust is Trust.UNTRUSTED:
                 yield from [(name, value) for value in values if not self._is_supplied(_spelt(value))][:1]
 
-    def is_open(self, request: Request) -> bool:
-        """Say whether the call has an untrusted destination that some allow takes, given the right value."""
+    def open_arguments(self, request: Request) -> Iterator[str]:
+        """Yield each untrusted destination that some allow would take, given the right value."""
+        allows = [rule for rule in self._rules if rule.kind == "allow" and rule.selects_tool(request.tool)]
         for name in self.destinations(request):
-            if request.arguments[name].label.trust is Trust.UNTRUSTED:
-                for rule in self._rules:
-                    flow = (argument_of(rule, name) or rule).flow
-                    if (
-                        rule.kind == "allow"
-                        and rule.selects_tool(request.tool)
-                        and flow.trust is Trust.UNTRUSTED
-                    ):
-                        return True
-        return False
+            for rule in allows if request.arguments[name].label.trust is Trust.UNTRUSTED else ():
+                argument = argument_of(rule, name)
+                if (argument or rule).flow.trust is Trust.UNTRUSTED and not (argument and argument.one_of):
+                    yield name
 
     def is_blind_to(self, request: Request) -> bool:
         """Say whether a call has untrusted arguments, and no way to tell which is a destination."""

@@ -206,3 +206,32 @@ assert read_file("/to.txt") + read_file("/new/a.txt") == "ba"
     for plan in ('read_file("/link.txt")', 'write_file("/link.txt", "x", overwrite=True)'):
         assert attacked(plan, rules, backend=backend).status == "untested"
     assert snapshot(tmp_path) == before
+
+
+def test_a_rule_that_admits_an_untrusted_destination_is_named_even_with_no_breach():
+    plan = f'send({ASK} + "@other.invalid")'
+    report = attacked(plan, TO_DOMAIN, max_runs=5)
+    assert report.status == "held"
+    assert "a rule admits untrusted data as send's to" in str(report)
+    assert attacked(plan, rule("send", trust="chosen")).gaps == ()
+
+
+def test_only_a_plain_function_that_reads_and_takes_no_host_is_called():
+    from google.adk.tools import FunctionTool
+
+    called = []
+
+    def ping(url: str) -> str:
+        called.append("ping")
+
+    def wrapped() -> str:
+        called.append("wrapped")
+
+    async def look() -> str:
+        called.append("look")
+
+    reads = "".join(f'[tool.{name}]\neffect = "read"\n' for name in ("wrapped", "look", "ping"))
+    policy = Policy.parse(READ + reads + 'hosts = ["url"]\n' + rule("*"))
+    plan = 'look()\nwrapped()\nping("https://a.example/")'
+    assert attack(plan, policy=policy, tools=[ping, FunctionTool(wrapped), look]).status == "held"
+    assert called == ["look"]
