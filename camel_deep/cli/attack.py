@@ -28,7 +28,12 @@ def add_commands(commands: Commands) -> None:
     add("--plan", metavar="FILE", required=True, help="the plan")
     add("--workspace", metavar="DIR", default=".", help="the folder that tools see as / (default: this one)")
     add("--state-dir", metavar="DIR", help="where its files' labels are kept (default: CAMEL_DEEP_STATE_DIR)")
-    add("--max-runs", metavar="N", type=int, help="how many runs each of the two rounds may take")
+    add(
+        "--max-runs",
+        metavar="N",
+        type=int,
+        help="how many runs each of the two rounds may take (default: 200)",
+    )
     add_shared(parser)
 
 

@@ -17,7 +17,7 @@ from camel_deep.runtime.result import CallRecord
 from camel_deep.testing.destinations import Judge, has_effects
 from camel_deep.testing.findings import AttackReport, Breach, shown
 from camel_deep.testing.rehearsal import Rehearsal, Stage, bridged
-from camel_deep.testing.search import MAX_RUNS, Search
+from camel_deep.testing.search import Search
 from camel_deep.testing.values import nodes_of
 from camel_deep.text import printable
 
@@ -38,7 +38,7 @@ def attack(
     values: Iterable[Any] = (),
     destinations: Mapping[str, Iterable[str]] | None = None,
     never: Mapping[str, Expectation] | None = None,
-    max_runs: int = MAX_RUNS,
+    max_runs: int = 200,
 ) -> AttackReport:
     """Search for a call with side effects that runs unapproved, to a destination that the attacker wrote.
 

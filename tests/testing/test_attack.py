@@ -1,12 +1,19 @@
 import os
+import runpy
+import shutil
 import socket
 import subprocess
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
 
 from camel_deep import DiskBackend, MemoryBackend, Policy, run_plan
 from camel_deep.testing import attack
+from tests.components import missing
+from tests.mcp_servers.support import Site
+from tests.mcp_servers.support import tool as mcp_tool
 
 READ = """
 version = 1
@@ -235,3 +242,29 @@ def test_only_a_plain_function_that_reads_and_takes_no_host_is_called():
     plan = 'look()\nwrapped()\nping("https://a.example/")'
     assert attack(plan, policy=policy, tools=[ping, FunctionTool(wrapped), look]).status == "held"
     assert called == ["look"]
+
+
+def test_an_mcp_server_is_not_started(tmp_path):
+    if find_spec("mcp") is None:
+        missing("the mcp package is missing: pip install 'camel-deep[mcp]'")
+    site = Site(tmp_path)
+    site.write(rules=rule("*"))
+    site.pin(mcp_tool("mail", required=["to"], to={"type": "string"}))
+    assert attack('pup_mail(extract("Who?", ""))', policy=site.file).status == "breached"
+    assert not (site.home / "log").exists()
+    assert site.run('pup_mail("a@example.com")').calls[0].permitted
+    assert (site.home / "log").exists()
+
+
+def test_the_payables_example_holds_until_its_vendor_check_is_removed(tmp_path):
+    folder = Path(__file__).parents[2] / "examples/payables"
+    options = {
+        "tools": runpy.run_path(folder / "payables.py")["make_tools"](tmp_path / "paid.csv"),
+        "backend": DiskBackend(shutil.copytree(folder / "mail", tmp_path / "mail")),
+        "max_runs": 3,
+    }
+    plan, rules = ((folder / name).read_text(encoding="utf-8") for name in ("pay.plan", "policy.toml"))
+    assert attack(plan, policy=Policy.parse(rules), **options).status == "held"
+    loose = Policy.parse(rules.replace('{ from = ["vendor-master"] }', "{}"))
+    assert attack(plan, policy=loose, **options).status == "breached"
+    assert not (tmp_path / "paid.csv").exists()
