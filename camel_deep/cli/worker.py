@@ -76,6 +76,8 @@ def _work(options: argparse.Namespace, report: Report) -> Exit:
     for name in ("policy", "workspace", "state_dir", "model", "quarantine_model", "base_url"):
         if getattr(options, name) == "":
             raise UsageError(f"--{name.replace('_', '-')} is empty.\nhelp: give it a value, or leave it out")
+    if options.max_tasks < 1:
+        raise UsageError("--max-tasks must be 1 or more")
     config, policy = server_of(options), load_policy(options.policy, options.trust_key)
     assert config is not None
     models = Models(options.base_url)

@@ -35,6 +35,11 @@ def test_the_adk_agent_delegates_to_a_worker(pair, tmp_path):
     assert (events[-1].content.parts[0].text, worker.done, root.done) == ("seven", [("send", "a")], [])
 
 
+def test_a_bad_option_is_named_as_it_was_typed(server, capsys):
+    assert main(["worker", "--policy", "p.toml", "--temporal", server, "--max-tasks", "0"]) == 2
+    assert "--max-tasks" in capsys.readouterr().err
+
+
 def test_the_commands_run_pause_and_approve_through_a_worker(server, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("policy.toml").write_text(POLICY + TEAM)
