@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import decimal
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from camel_deep.labels import CLEAN, Label, Origin, Part, Shaped, join
@@ -15,11 +16,11 @@ from camel_deep.plan.diagnostics import Diagnostic
 from camel_deep.plan.effects import Effects, Ledger
 from camel_deep.plan.flows import Flow, Solver
 from camel_deep.plan.grammar import Rejected, too_nested
-from camel_deep.plan.heap import NONE, UNBOUND, Value
+from camel_deep.plan.heap import NONE, UNBOUND, Home, Value
 from camel_deep.plan.host import Failure, Halt, HostFunction, Outcome
 from camel_deep.plan.hostcalls import Crash, as_builtin
 from camel_deep.plan.library import BUILTINS
-from camel_deep.plan.lift import Importer
+from camel_deep.plan.lift import InputImporter
 from camel_deep.plan.machine import Machine, PlanError
 from camel_deep.plan.meter import Fatal, LimitError, Spent
 from camel_deep.plan.scopes import Variable
@@ -35,6 +36,14 @@ _ARITHMETIC = decimal.Context(
 
 def _now() -> datetime:
     return datetime.now(UTC)
+
+
+def check_input(name: str, value: Part | Shaped, limits: Limits) -> None:
+    """Raise TypeError if no plan could be given this value. One that is over a limit is left to the run."""
+    vm = Machine(limits, {}, _now)
+    vm.start()
+    with suppress(Fatal, RecursionError, MemoryError):
+        InputImporter(vm, Origin(name)).lift(value, Home())
 
 
 class Interpreter:
@@ -144,7 +153,7 @@ class Interpreter:
             variable, layers = self._global(name), self._solver.layers()
             assert variable.cell is not None
             try:
-                variable.cell.value = Importer(self._vm, Origin(name)).lift(
+                variable.cell.value = InputImporter(self._vm, Origin(name)).lift(
                     self._inputs[name], layers[0].home
                 )
             except (TypeError, ValueError) as error:

@@ -173,8 +173,14 @@ class Importer(Lifter):
             return tuple(parts) if isinstance(key, tuple) else frozenset(parts)
         value, label = self.lift(key, _NO_HOME, depth)
         if label is not CLEAN or isinstance(value, List | Keyed):
-            raise TypeError(f"a {type(key).__name__} cannot be a key or a set's member in a tool's result")
+            raise TypeError(f"a {type(key).__name__} cannot be a key or a set's member in {self._whole()}")
         return value
+
+    def _whole(self) -> str:
+        return "a tool's result"
+
+    def _unfit(self, kind: str, hint: str) -> str:
+        return f"{self.origin.tool} gave a {kind}: have it return {hint}"
 
     def _other(self, plain: Any, home: Home, depth: int) -> Value:
         kind = type(plain)
@@ -221,7 +227,7 @@ class Importer(Lifter):
             if isinstance(plain, Iterator)
             else "plain data, a dataclass or a pydantic model"
         )
-        raise TypeError(f"{self.origin.tool} gave a {type(plain).__name__}: have it return {hint}")
+        raise TypeError(self._unfit(type(plain).__name__, hint))
 
     def _shaped(self, shaped: Shaped, home: Home, depth: int) -> Value:
         self.vm.received = join(self.vm.received, shaped.label)
@@ -243,6 +249,18 @@ class Importer(Lifter):
         for label in labels:
             least = label if least.covers(label) else least
         return made, least.selected if all(label.covers(least.selected) for label in labels) else CLEAN
+
+
+class InputImporter(Importer):
+    """Lifts the variable that its origin names."""
+
+    __slots__ = ()
+
+    def _whole(self) -> str:
+        return f"the input {self.origin.tool!r}"
+
+    def _unfit(self, kind: str, hint: str) -> str:
+        return f"{self._whole()} holds a {kind}, which a plan cannot use: pass {hint}"
 
 
 _TEXTUAL_MODULES = ("pydantic.networks", "pydantic_core", "ipaddress")

@@ -15,6 +15,7 @@ from camel_deep.labels import CLEAN, Label, Labeled, Origin, Part, Shaped, join,
 from camel_deep.models.errors import NotEnoughInformation
 from camel_deep.plan import Interpreter
 from camel_deep.plan.host import HostCall, HostFunction
+from camel_deep.plan.interpreter import check_input
 from camel_deep.plan.meter import Spent
 from camel_deep.policy import Policy, ToolFacts
 from camel_deep.policy.team import ROOT
@@ -125,6 +126,8 @@ class Run:
         functions = self._host_functions(quarantine, has_planner=completed is not None)
         self.interpreter = self._interpreter(functions, self._root_kind())
         self.inputs = {name: _label_input(name, value) for name, value in (setup.inputs or {}).items()}
+        for name, value in self.inputs.items():
+            check_input(name, value, policy.limits)
         if tape is not None:
             for tool in self.given_tools:
                 signature = tool.signature

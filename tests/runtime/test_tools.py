@@ -122,6 +122,8 @@ def numbers():
         ({"tools": double}, r"tools=\[...\]"),
         ({"tools": [double], "inputs": {"double": 1}}, "name of a tool"),
         ({"inputs": {"my-data": 1}}, "identifier"),
+        ({"inputs": {"x": [object()]}}, "the input 'x' holds a object, .*: pass plain data"),
+        ({"inputs": {"x": iter([1])}}, r"the input 'x' holds a list_iterator, .*: pass list\(...\)"),
         ({"policy": "policy.toml"}, "Policy.load"),
         ({"backend": "."}, "DiskBackend"),
         ({"on_ask": True}, "on_ask must be a function"),
