@@ -7,8 +7,10 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import NamedTuple
 
-from camel_deep.labels import CLEAN, Label, Part, Shaped, join
-from camel_deep.policy import Request
+from camel_deep.labels import CLEAN, Label, Part, Shaped, Trust, join
+from camel_deep.policy import Policy, Request
+from camel_deep.policy.builtin import is_built_in
+from camel_deep.policy.release import released
 from camel_deep.policy.sandbox import COMMAND_TOOLS
 from camel_deep.runtime.provenance import label_of
 from camel_deep.runtime.structure import same
@@ -85,7 +87,9 @@ class CompletedWrites:
         if self._parent is not None:
             yield from self._parent._standing_in()
 
-    def take(self, request: Request, could_run: Callable[[], bool]) -> tuple[Part | Shaped | None, Label]:
+    def take(
+        self, policy: Policy, request: Request, could_run: Callable[[], bool]
+    ) -> tuple[Part | Shaped | None, Label]:
         """Return the result of an identical write, if there is one, and what the search depended on.
 
         Comparing with an earlier call's arguments reads them. If none matches, the call runs because
@@ -106,11 +110,23 @@ class CompletedWrites:
                 compared = join(compared, label_of(earlier)).selected
                 if self.on_replay is not None:
                     self.on_replay(request.tool.name, join(compared, own))
-                return _copy(write.result, join(compared, own).computed), compared
+                return _copy(write.result, _passed_on(policy, request, join(compared, own))), compared
             # One difference that this call may know of settles it, whatever the other arguments were.
             if not any(own.covers(label.selected) for label in differing):
                 compared = join(compared, label_of(earlier))
         return None, compared.selected
+
+
+def _passed_on(policy: Policy, request: Request, label: Label) -> Label:
+    """Return what a result keeps of `label` from its call. A `lookup` and a release hold as when it ran."""
+    tool = request.tool.name
+    if is_built_in(tool):
+        return label.computed
+    given = request._replace(arguments={name: Part(v, label) for name, (v, _) in request.arguments.items()})
+    selects = policy.label_result(given, None, None, None).label.trust is not Trust.UNTRUSTED
+    label = label.selected if selects else label.computed
+    release = policy.release_of(tool)
+    return label if release is None else released(label, release)
 
 
 def _differences(earlier: _Write, later: Request) -> list[Label]:

@@ -158,7 +158,7 @@ class Gate:
             bound = self._bind(gated, call)
             if completed is not None and not (bound.misfit or bound.unusable):
                 earlier, compared = completed.take(
-                    bound.request, cache(partial(self._could_run, gated, call, bound))
+                    self._policy, bound.request, cache(partial(self._could_run, gated, call, bound))
                 )
                 if earlier is not None:
                     if gated.tool.on_repeat is not None:

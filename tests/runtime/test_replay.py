@@ -12,6 +12,7 @@ from camel_deep.runtime.structure import same, shown
 from tests.runtime.support import ANY_DATA, OPEN, Office, allow, plan_and_run, policy
 
 READS_SECRET = '[tool.secret]\neffect = "read"\n' + allow("secret", ANY_DATA)
+SEND_IS_TRUSTED = '[[source]]\ntools = ["send"]\ntrusted = true\npublic = true\n'
 CLEAN_SEND = policy(READS_SECRET, allow("send"), allow("observe"))
 
 
@@ -123,3 +124,21 @@ def test_only_a_tool_of_the_same_kind_gets_past_a_denial(first, second, status):
     files = f'[[allow]]\ntools = ["*_file", "ls"]\npaths = ["/out/**"]\n{ANY_DATA}'
     rules, backend = policy(READS_SECRET, allow("send"), files), MemoryBackend({"/out/b": ""})
     assert plan_and_run([first, second], rules, tools=Office().tools, backend=backend)[0].status == status
+
+
+@pytest.mark.parametrize(
+    ("says", "sink", "status"),
+    [
+        ('[[release]]\ntools = ["send"]\nremoves = ["private"]', 'trust = "any"', "done"),
+        ('[[release]]\ntools = ["send"]\nremoves = ["private"]', 'trust = "chosen"', "denied"),
+        (SEND_IS_TRUSTED + "lookup = true", 'trust = "chosen"\naccepts = ["*"]', "done"),
+        (SEND_IS_TRUSTED + "lookup = true", 'accepts = ["*"]', "denied"),
+        (SEND_IS_TRUSTED + "lookup = true", 'trust = "any"', "denied"),
+        (SEND_IS_TRUSTED, 'trust = "chosen"\naccepts = ["*"]', "denied"),
+    ],
+)
+@pytest.mark.parametrize("before", [[], ["send(secret())\n1 / 0"]])
+def test_a_recorded_result_is_released_or_chosen_as_a_new_one_is(says, sink, status, before):
+    office, rules = Office(), policy(READS_SECRET, allow("send", ANY_DATA), allow("pay", sink), says)
+    result, _ = plan_and_run([*before, *["pay(send(secret()))"] * 2], rules, tools=office.tools)
+    assert (result.status, office.sent) == (status, ["s3cret"])
