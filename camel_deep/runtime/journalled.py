@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from camel_deep.audit import entries
-from camel_deep.audit.values import Packed, Unrecordable
+from camel_deep.audit.values import Packed, Unrecordable, unpack_label
 from camel_deep.labels import CLEAN, Label, Part, Shaped
 from camel_deep.plan.host import HostCall, HostError
 from camel_deep.policy import Decision, Explanation, Request
@@ -67,6 +67,8 @@ class JournalGate(OutcomeGate):
         self._decided_here = self._permitted_here = self._reported = False
         """Whether this process wrote the call's decision, or its permission."""
         self._bound: Bound | None = None
+        self._recalled: entries.Bound | None = None
+        """The entry that the request in hand was taken from."""
         self._judge: Callable[[], Decision] | None = None
         self._skip_tool = False
         self._lost: Refusal | None = None
@@ -89,7 +91,7 @@ class JournalGate(OutcomeGate):
         return self._bound
 
     def _prepare(self, gated: Gated, call: HostCall, bound: Bound) -> ToolRun:
-        past = self._tape.peek()
+        past, self._recalled = self._tape.peek(), None
         if not isinstance(past, entries.Bound):
             return super()._prepare(gated, call, bound)
         if self._may_run(past):
@@ -102,7 +104,8 @@ class JournalGate(OutcomeGate):
         assert past.arguments is not None
         given = bound.request
         arguments, places = self._tape.codec.unpack(past.arguments), (tuple(past.paths), tuple(past.hosts))
-        request = given._replace(arguments=arguments, paths=places[0], hosts=places[1])
+        conditions, self._recalled = unpack_label(past.conditions), past
+        request = given._replace(arguments=arguments, conditions=conditions, paths=places[0], hosts=places[1])
         return ToolRun(
             bound.values, given.arguments, given.conditions, call.line, self._calls + 1, self._policy, request
         )
@@ -115,7 +118,20 @@ class JournalGate(OutcomeGate):
         """It was done in the commit that permitted the call."""
 
     def _used_up(self, request: Request, decision: Decision) -> Label:
-        return CLEAN if self._deferred else super()._used_up(request, decision)  # Its conditions have it.
+        if self._deferred:
+            return CLEAN  # Its conditions have it.
+        if self._recalled is not None:
+            # The recorded request has that label already, for which the used-up rule may not take it.
+            assert self._bound is not None
+            made = self._bound.request
+            if steps.labels_digest(made) == self._recalled.labels:
+                return CLEAN
+            arguments = {
+                name: Part(part.value, made.arguments.get(name, part).label)
+                for name, part in request.arguments.items()
+            }
+            request = request._replace(arguments=arguments, conditions=made.conditions)
+        return super()._used_up(request, decision)
 
     def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
         self._judge = partial(self._decide_now, gated, call, bound, run)

@@ -8,6 +8,7 @@ from camel_deep.audit import entries
 from camel_deep.audit.values import Codec, pack_label
 from camel_deep.labels import Label, Origin, Part, Shaped, join, join_all
 from camel_deep.policy import Policy
+from camel_deep.policy.sandbox import COMMAND_TOOLS
 from camel_deep.runtime.controls import joined
 from camel_deep.runtime.provenance import label_of
 from camel_deep.tools.base import Tool, ToolRun
@@ -46,7 +47,7 @@ class Relabeller:
         """Return `value` with its new labels."""
         if past.outcome == "tool_changed":
             return value
-        if not tool.labels_itself:
+        if not labels_by_reach(tool):
             # Labels stored with its files, and the host's marks on an error, are not recorded apart.
             mixed = bool(run.request.paths) or past.outcome == "raised"
             explained = self._old.label_error(run.request, run.line, run.call).covers(value.label)
@@ -102,6 +103,11 @@ class Relabeller:
         if old.limits != new.limits:
             notes.append("[limits] differs, and the recorded one was used")
         return notes
+
+
+def labels_by_reach(tool: Tool) -> bool:
+    """Say whether a call's labels depend on more than its arguments, as a command's do on its mounts."""
+    return tool.labels_itself or tool.name in COMMAND_TOOLS
 
 
 def _is_for_files(tool: entries.Json) -> bool:

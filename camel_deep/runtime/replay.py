@@ -23,7 +23,7 @@ from camel_deep.runtime.gate import Gate, Gated
 from camel_deep.runtime.job import Job, prepare
 from camel_deep.runtime.journalled import JournalGate
 from camel_deep.runtime.opened import Models
-from camel_deep.runtime.relabel import Relabeller
+from camel_deep.runtime.relabel import Relabeller, labels_by_reach
 from camel_deep.runtime.result import ResumeError, RunResult
 from camel_deep.runtime.run import Setup
 from camel_deep.runtime.tape import Refused, Tape, TapeEnded
@@ -219,7 +219,7 @@ class _ReplayGate(JournalGate):
         if self.relabeller is None:
             return super()._prepare(gated, call, bound)
         run, past = Gate._prepare(self, gated, call, bound), self._tape.peek()
-        if not gated.tool.labels_itself or gated.facts.paths or not isinstance(past, entries.Bound):
+        if not labels_by_reach(gated.tool) or gated.facts.paths or not isinstance(past, entries.Bound):
             return run
         # What the call touched beyond its arguments, such as mounts or an open page, is only in the record.
         request = run.request._replace(paths=tuple(past.paths), hosts=tuple(past.hosts))

@@ -1,0 +1,30 @@
+"""A replay under another policy judges a command with the label of its mounts."""
+
+import pytest
+
+from camel_deep import Policy, run_plan
+from camel_deep.audit import entries
+from camel_deep.audit.journal import Journal
+from camel_deep.runtime.replay import replay
+from tests.sandbox.support import ALLOW, source
+
+HEALTH = source("/src/**", 'classes = ["health"]')
+WIDE, NARROW = ALLOW + HEALTH, ALLOW.replace('"*"', '"private"') + HEALTH
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "changes"),
+    [
+        (WIDE, NARROW, [("allow", "deny")]),
+        (NARROW, WIDE, [("deny", "allow")]),
+        (NARROW, NARROW + "[limits]\nseconds = 59", []),
+    ],
+    ids=["narrowed", "widened", "neither"],
+)
+def test_what_was_mounted_counts(bubblewrap, then, now, changes):
+    mounts = {"/src": "ro"}
+    result = run_plan("execute('true')", state_dir=bubblewrap.state, **bubblewrap.given(then, mounts))
+    with Journal.open_existing(bubblewrap.state) as journal:
+        history = entries.load_run(journal, result.run)
+    found = replay(history, Policy.parse(bubblewrap.text(now, mounts)))
+    assert [(change.was, change.now) for change in found.changes] == changes
