@@ -372,6 +372,10 @@ class JournalGate(OutcomeGate):
             if not past[entry.number - 1].arguments[name].label.covers(label):
                 problem = "a file that it names has got a stricter label since the call was decided"
                 return bad_argument(request, name, problem, "start a new run")
+        if entry.number <= len(past) and not past[entry.number - 1].conditions.covers(request.conditions):
+            text = f"{request.tool.name} is denied: what it can see has got a stricter label since the call "
+            text += "was decided\nhelp: start a new run"
+            return refused(Refusal(text, text, label_of(request)))
         shared = self._counts
         if self._reported:  # It has been counted, and must not stand in its own way.
             self._counts = {rule: n - (rule in entry.decision.counted) for rule, n in shared.items()}
