@@ -118,12 +118,15 @@ def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | Non
     job = Job(start.source, start.task, start.instruction, planner, quarantine)
     interrupt_on = dict.fromkeys(start.interrupt_on, True)
     setup = Setup(recorded, (), None, None, None, None, None, None, interrupt_on, principal=start.principal)
+    bridge = Bridge()
     try:
-        found.result = prepare(job, setup, Bridge(), Models(), tape, Replayed)[1]()
+        found.result = prepare(job, setup, bridge, Models(), tape, Replayed)[1]()
         if tape.peek() is not None:
             raise tape.diverged("it stopped short of the last recorded step")
     except TapeEnded:
         pass
+    finally:
+        bridge.close()
     if relabeller is not None:
         found.not_compared = relabeller.not_compared()
     if candidate is not None and (

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import threading
+import time
 
 import pytest
 
@@ -16,12 +17,15 @@ USER = contextvars.ContextVar("user", default="nobody")
 
 
 def run_threads() -> list[threading.Thread]:
-    return [thread for thread in threading.enumerate() if thread.name.startswith("camel-deep")]
+    """The Temporal client's thread lasts as long as the process. Every other ends with its run."""
+    ours = [thread for thread in threading.enumerate() if thread.name.startswith("camel-deep")]
+    return [thread for thread in ours if thread.name != "camel-deep temporal"]
 
 
 def wait_for_runs() -> None:
+    deadline = time.monotonic() + PATIENCE
     for thread in run_threads():
-        thread.join(PATIENCE)
+        thread.join(max(0, deadline - time.monotonic()))
     assert run_threads() == []
 
 
