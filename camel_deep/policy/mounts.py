@@ -62,9 +62,9 @@ def mounted_label(
             if source.hosts or not _covers_some(source, mount.path, masked):
                 continue
             if _selects(source, "read_file") and _covers_all(source, mount.path, masked):
-                total = total.merged(_claim(source))
+                total = total.merged(claim_of(source))
             elif _may_label_files(source):
-                total = total.merged(_claim(source).without_grants())
+                total = total.merged(claim_of(source).without_grants())
         label = join(label, Label.of(total.origin(tool, line, None, mount.path)))
     return label
 
@@ -96,7 +96,7 @@ def writable_floors(
                 if source.hosts or not (selects or source.paths):
                     continue
                 if selects and _covers_all(source, mount.path, kept):
-                    total = total.merged(_claim(source))
+                    total = total.merged(claim_of(source))
                 elif _covers_some(source, mount.path, kept):
                     total = total.merged(Claim(source.trusted or None, source.public or None))
             yield mount, Label.of(total.origin(reader, None, None, mount.path))
@@ -159,7 +159,7 @@ def _within(pattern: str, outers: list[str]) -> bool:
     return any(glob_within(pattern, outer) for outer in outers)
 
 
-def _claim(source: Source) -> Claim:
+def claim_of(source: Source) -> Claim:
     """A file is no record to look in, so `readers_from` finds nobody."""
     finds_readers = source.reader_fields or source.reader_arguments
     readers = (source.readers or frozenset()) if finds_readers else source.readers

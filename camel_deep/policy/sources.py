@@ -96,7 +96,7 @@ class ToolSources:
             if source.fields is None or any(wanted[: len(f)] == f for f in source.fields):
                 total = total.merged(claim)
             elif any(f[: len(wanted)] == wanted for f in source.fields) and (
-                wanted or _expects_fields(source)
+                wanted or expects_fields(source)
             ):
                 total = total.merged(claim.without_grants())
         return total.origin(self._tool, line, call, path or host)
@@ -126,7 +126,7 @@ def _finds_readers(source: Source) -> bool:
     return bool(source.reader_fields or source.reader_arguments)
 
 
-def _expects_fields(source: Source) -> bool:
+def expects_fields(source: Source) -> bool:
     """Say whether a source singles out some results, and so expects its fields to be in them."""
     return bool(source.paths or source.hosts or (source.tools and not source.tools.is_everything))
 
@@ -229,7 +229,7 @@ class _Walk:
         # thought, so its restrictions fall on everything here.
         for path, match in pending:
             missing = fields is None or path[0] not in (fields if present is None else present)
-            if missing and (_expects_fields(match.source) or isinstance(value, list | tuple)):
+            if missing and (expects_fields(match.source) or isinstance(value, list | tuple)):
                 claims = _merged(claims, [claim.without_grants() for claim in match.claims])
         if fields is None:
             return Part(value, self._label(claims, field))

@@ -12,6 +12,7 @@ from camel_deep.policy.builtin import is_built_in
 from camel_deep.policy.errors import quoted
 from camel_deep.policy.release import release_of
 from camel_deep.policy.schema import PRIVATE, Document, FieldPath, Source
+from camel_deep.policy.sources import expects_fields
 from camel_deep.verify import values
 from camel_deep.verify.findings import Finding, undecided, wider
 from camel_deep.verify.formula import Formula, all_of, any_of, both, either, holds, no
@@ -45,7 +46,7 @@ class _Said:
         self.place = place
         self.whole = [s for s in sources if s.fields is None or any(field[: len(f)] == f for f in s.fields)]
         inside = [s for s in sources if any(f[: len(field)] == field for f in s.fields or ())]
-        self.partly = self.whole + [s for s in inside if field or _singles_out(s)]
+        self.partly = self.whole + [s for s in inside if field or expects_fields(s)]
 
     def grants(self, key: Grant) -> Formula:
         return self.place.granted(key, self.whole, self.partly)
@@ -58,10 +59,6 @@ class _Said:
     def readable(self) -> Formula:
         limiting = (s for s in self.partly if s.readers is not None or s.reader_fields or s.reader_arguments)
         return all_of(either(no(self.place.may_be_in(source)), _reads(source)) for source in limiting)
-
-
-def _singles_out(source: Source) -> bool:
-    return bool(source.paths or source.hosts or (source.tools and not source.tools.is_everything))
 
 
 def _reads(source: Source) -> Formula:

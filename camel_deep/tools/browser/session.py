@@ -8,6 +8,7 @@ from typing import Any
 from camel_deep.labels import CLEAN, Label, Part, join
 from camel_deep.plan.host import HostError
 from camel_deep.policy import Request
+from camel_deep.policy.match import whole_label
 from camel_deep.tools.base import CannotWiden, Refusal, ToolRun, Workbench
 from camel_deep.tools.browser.config import BrowserConfig
 from camel_deep.tools.browser.driver import ERROR_PAGE, Driver, Failed, Tab
@@ -15,7 +16,7 @@ from camel_deep.tools.browser.page import Page, PageElement, elements_of, find, 
 from camel_deep.tools.browser.proxy import Proxy
 from camel_deep.tools.browser.reach import Reach, carrying, secrecy
 from camel_deep.tools.mcp.client import McpError
-from camel_deep.tools.web.declare import carried, check_url
+from camel_deep.tools.web.declare import check_url
 from camel_deep.tools.web.urls import Url, parse_url
 
 NAVIGATE = "browser_navigate"
@@ -72,19 +73,19 @@ class Session:
             'or give those classes to a [[source]] for "browser_*", '
             f"and accept them in each rule for {NAVIGATE}"
         )
-        return Refusal(text, text, carried(run.request))
+        return Refusal(text, text, whole_label(run.request))
 
     def repeated(self, request: Request, page: Any) -> None:
         """A retry has been given a recorded page, so its plan takes that one to be open."""
         # Other conditions must not show in whether a later call is denied.
         if self.held.covers(request.conditions):
-            self.held = join(self.held, carried(request))
+            self.held = join(self.held, whole_label(request))
             self._astray = self._left_at is None or getattr(page, "url", None) != self._left_at
 
     def perform(self, action: Callable[..., Any], run: ToolRun) -> Part:
         """Run one tool. The proxy narrows before any of the call's data reaches the browser."""
         request = run.request
-        self.held = join(self.held, carried(request))
+        self.held = join(self.held, whole_label(request))
         if request.tool.name == NAVIGATE:
             self._navigation, self._left_at, self._astray = request, None, False
         try:
@@ -157,7 +158,7 @@ class Session:
 
     def _narrow(self, request: Request) -> None:
         assert self._proxy is not None and self._navigation is not None
-        permitted = request.hosts if carried(request).covers(secrecy(self.held)) else ()
+        permitted = request.hosts if whole_label(request).covers(secrecy(self.held)) else ()
         self._proxy.restrict(Reach(self._bench.policy, self._navigation, self.held, permitted))
 
     def _absorb(self, run: ToolRun) -> Label:

@@ -15,6 +15,7 @@ from camel_deep.labels import CLEAN, Label, Part, join, join_all
 from camel_deep.policy import Policy, Request, ToolFacts
 from camel_deep.policy.conditions import elements
 from camel_deep.policy.match import whole_label
+from camel_deep.policy.mounts import claim_of
 from camel_deep.policy.region import Region
 from camel_deep.policy.schema import Source
 from camel_deep.policy.sources import Claim
@@ -22,7 +23,7 @@ from camel_deep.tools.base import Refusal, ToolRun
 from camel_deep.tools.files.backend import Backend, Kind, below, child, failure
 from camel_deep.tools.files.guard import SEE_NAMES, Guard, refusal_for
 from camel_deep.tools.files.memory import MemoryBackend
-from camel_deep.tools.files.sources import Sources, claim_of
+from camel_deep.tools.files.sources import Sources
 
 
 class NamedFiles:

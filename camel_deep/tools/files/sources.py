@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from camel_deep.labels import Label, join
+from camel_deep.policy.mounts import claim_of
 from camel_deep.policy.region import Region, glob_within
 from camel_deep.policy.schema import Source
 from camel_deep.policy.sources import Claim
@@ -105,13 +106,6 @@ class Sources:
             if not paths.exclude
             for outer in paths.include
         )
-
-
-def claim_of(source: Source) -> Claim:
-    """Return what a source says of a file. There is no record to look in, so `readers_from` finds nobody."""
-    finds_readers = source.reader_fields or source.reader_arguments
-    readers = (source.readers or frozenset()) if finds_readers else source.readers
-    return Claim(source.trusted, source.public, source.classes, readers)
 
 
 def widen(label: Label, other: Label) -> Label:

@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from camel_deep.labels import Label, join_all
 from camel_deep.policy import Effect, Request, ToolFacts
+from camel_deep.policy.match import whole_label
 from camel_deep.tools.base import Refusal, Tool, ToolRun
 from camel_deep.tools.functions import defaults_of
 from camel_deep.tools.web import addresses
@@ -37,11 +37,6 @@ def declare(
     )
 
 
-def carried(request: Request) -> Label:
-    """Return the label of all that is in a call."""
-    return join_all([request.conditions, *(part.label for part in request.arguments.values())])
-
-
 def check_url(run: ToolRun) -> Refusal | None:
     """Refuse a `url` argument that is ambiguous, not for the web, or local and not named."""
     given = run.arguments["url"]
@@ -52,4 +47,4 @@ def check_url(run: ToolRun) -> Refusal | None:
     if problem is None:
         return None
     text = f"{run.request.tool.name} is denied.\n- argument `url`: {problem}"
-    return Refusal(text, text, carried(run.request))
+    return Refusal(text, text, whole_label(run.request))
