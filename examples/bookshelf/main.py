@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import os
 import signal
+import socket
 import sys
 import tempfile
 import threading
@@ -16,34 +17,38 @@ import agents
 import uvicorn
 from web import create_page
 
-from camel_deep import PolicyError
-from camel_deep.models import ModelError
+from camel_deep import ModelError, PolicyError
 from camel_deep.serve import ServiceLimits, create_app, create_token
-from camel_deep.serve.server import Server, listen
 
+HOST = "127.0.0.1"
 LIMITS = ServiceLimits(shutdown_seconds=2)
+
+
+def server_for(app: Any) -> uvicorn.Server:
+    return uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2))
 
 
 @contextmanager
 def running(state: Path, port: int, **models: Any) -> Iterator[dict[str, str]]:
     """Give the address of each part. They share this process, so that the local model is loaded once."""
     with ExitStack() as stack:
-        page = stack.enter_context(listen("127.0.0.1", port))
+        page = stack.enter_context(socket.create_server((HOST, port)))
         sockets = {
-            name: stack.enter_context(listen("127.0.0.1", 0)) for name in (*agents.SPECIALISTS, "advisor")
+            name: stack.enter_context(socket.create_server((HOST, 0)))
+            for name in (*agents.SPECIALISTS, "advisor")
         }
         sockets["page"] = page
-        urls = {name: f"http://127.0.0.1:{each.getsockname()[1]}" for name, each in sockets.items()}
+        urls = {name: f"http://{HOST}:{each.getsockname()[1]}" for name, each in sockets.items()}
         servers: dict[str, uvicorn.Server] = {}
         for name in agents.SPECIALISTS:
             agent = agents.specialist(name, state_dir=state / name, **models)
             os.environ[f"BOOKSHELF_{name.upper()}_TOKEN"] = create_token("advisor", state_dir=state / name)
-            servers[name] = Server(create_app(agent, limits=LIMITS))
+            servers[name] = server_for(create_app(agent, limits=LIMITS))
         delegates = {name: urls[name] for name in agents.SPECIALISTS}
         advisor = agents.advisor(delegates, state_dir=state / "advisor", **models)
-        servers["advisor"] = Server(create_app(advisor, limits=LIMITS))
+        servers["advisor"] = server_for(create_app(advisor, limits=LIMITS))
         app = create_page(urls["advisor"], create_token("owner", state_dir=state / "advisor"))
-        servers["page"] = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=5))
+        servers["page"] = server_for(app)
 
         async def serve() -> None:
             await asyncio.gather(*(server.serve([sockets[name]]) for name, server in servers.items()))

@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import camel_deep
-from camel_deep import Policy
-from camel_deep.models import ModelError
-from camel_deep.text import printable
+from camel_deep import ModelError, Policy, printable
 
 HERE = Path(__file__).parent
 # A small model follows a worked example better than a rule.

@@ -12,8 +12,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 import camel_deep
-from camel_deep import DiskBackend, Policy
-from camel_deep.text import printable
+from camel_deep import DiskBackend, Policy, printable
 
 HERE = Path(__file__).parent
 TASK = "Define the class Invoice, and then pay the invoices in /inbox."
