@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import argparse
+import textwrap
 from typing import Any, NoReturn
 
 from camel_deep.cli import (
@@ -22,7 +23,8 @@ from camel_deep.cli import (
     verify,
     worker,
 )
-from camel_deep.cli.exits import UsageError
+from camel_deep.cli.exits import Exit, UsageError
+from camel_deep.cli.options import Commands, add_group, add_state_dir, exit_codes
 
 PRESETS = {
     "read-only": "read the workspace and change nothing",
@@ -31,31 +33,58 @@ PRESETS = {
 }
 DEFAULT_PRESET = "read-only"
 
+_ABOUT = "Run an agent that prompt injection cannot hijack, under a policy that you write."
+_TOPICS = {
+    "to do work": ("init", "run", "chat", "threads", "doctor"),
+    "to check a policy": ("policy", "verify", "attack"),
+    "to answer a run that waits": ("approve", "reject", "resume", "queue"),
+    "to look back": ("runs", "show", "replay", "budgets", "audit"),
+    "to set up tools": ("sandbox", "mcp", "memory", "skills"),
+    "to deploy": ("serve", "token", "worker"),
+}
 _START = """\
 to begin:
   camel-deep init
   camel-deep run "Summarise each file in /notes" --policy policy.toml
+
+Each command has its own --help.
 """
 _RUN_NOTES = """\
-With a task or a plan, piped input is the untrusted variable `stdin`. With neither, it is the task.
+With a task or a plan, piped input is the untrusted variable `stdin`. With neither, it is the task. \
 The answer goes to standard output, and progress to standard error.
 
-models:
-  local            a small model on this machine (the default; needs the extra [local])
+values of --model:
+  local            a small model on this machine; needs the extra [local]
   local:PATH.gguf  your own model file
   gemini-NAME      needs GOOGLE_API_KEY
   anthropic/NAME   needs ANTHROPIC_API_KEY
-  openai/NAME      needs OPENAI_API_KEY, or --base-url for vLLM, Ollama or OpenRouter
+  openai/NAME      needs OPENAI_API_KEY, or --base-url for a server like Ollama
   litellm/NAME     needs the extra [litellm]
 
-exit codes:
-  0 done   1 failed or rejected   2 bad usage or policy   3 denied   4 needs approval
 """
+_RUN_ENDINGS = {
+    Exit.DONE: "done",
+    Exit.FAILED: "the plan failed or was rejected",
+    Exit.USAGE: "bad usage or policy",
+    Exit.DENIED: "a call was denied",
+    Exit.NEEDS_APPROVAL: "a call needs approval: see camel-deep approve --help",
+}
+
+
+class _Formatter(argparse.HelpFormatter):
+    """Keeps the lines of a description, and wraps each at the terminal's edge."""
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        def wrapped(line: str) -> str:
+            margin = " " * (len(line) - len(line.lstrip()))
+            return textwrap.fill(line, width + 2, subsequent_indent=margin, break_on_hyphens=False)
+
+        return "\n".join(wrapped(indent + line) for line in text.splitlines())
 
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+        super().__init__(allow_abbrev=False, formatter_class=_Formatter, **options)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}\nhelp: see {self.prog} --help")
@@ -70,13 +99,11 @@ class _Version(argparse.Action):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="camel-deep",
-        description="Run an agent that prompt injection cannot hijack, under a policy that you write.",
-        epilog=_START,
-    )
+    parser = _Parser(prog="camel-deep", usage="%(prog)s COMMAND [options]", epilog=_START)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
-    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+    commands = parser.add_subparsers(
+        dest="command", prog=parser.prog, metavar="COMMAND", help=argparse.SUPPRESS
+    )
     _add_run(commands)
     chat.add_commands(commands, _add_agent_options)
     _add_init(commands)
@@ -88,41 +115,46 @@ def build_parser() -> argparse.ArgumentParser:
     for module in (verify, serve, runs, resume, ledger, replay, audit, sandbox, mcp, memory, skills, doctor):
         module.add_commands(commands)
     worker.add_commands(commands)
+    parser.description = "\n\n".join([_ABOUT, *(_topic(title, commands) for title in _TOPICS)])
     return parser
 
 
-def _add_run(commands: "argparse._SubParsersAction[_Parser]") -> None:
+def _topic(title: str, commands: Commands) -> str:
+    words = {choice.dest: choice.help for choice in commands._choices_actions}
+    return "\n".join([f"{title}:", *(f"  {name:<9}{words[name]}" for name in _TOPICS[title])])
+
+
+def _add_run(commands: Commands) -> None:
     run = commands.add_parser(
         "run",
         help="run a task, or a reviewed plan, on the files in a folder",
         description="Run a task, or a reviewed plan, on the files in a folder.",
         usage="%(prog)s [TASK] --policy FILE [options]",
-        prog="camel-deep run",
-        epilog=_RUN_NOTES,
+        epilog=_RUN_NOTES + exit_codes(_RUN_ENDINGS),
     )
     add = run.add_argument
     add("task", nargs="?", metavar="TASK", help="what to do, in plain language and in quotes")
     _add_agent_options(run)
+    add("--plan", metavar="FILE", help="run this plan in place of a task, with no planner")
+    add("--json", action="store_true", help="print one JSON object: run, status, output, error, calls, usage")
     worker.add_server_options(run, "have workers do the delegated tasks, through this Temporal server")
-    add("--plan", metavar="FILE", help="run this plan, with no planner")
-    add("--json", action="store_true", help="print one object: run, status, output, error, calls, usage")
 
 
 def _add_agent_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--policy", metavar="FILE", help="the policy; `camel-deep init` writes one")
+    add("--policy", metavar="FILE", help="what the agent may do (required); `camel-deep init` writes one")
     add("--workspace", metavar="DIR", default=".", help="the folder that tools see as / (default: this one)")
-    add("--model", metavar="M", help="the planner (default: CAMEL_DEEP_MODEL, or else local)")
+    add("--model", metavar="M", help="the model that writes plans (default: CAMEL_DEEP_MODEL, or else local)")
     add("--quarantine-model", metavar="M", help="the model that reads untrusted text (default: --model)")
     add("--base-url", metavar="URL", help="the address of your own model server")
-    add("--memory", metavar="PATH", action="append", help="a memory file (default: /AGENTS.md)")
-    add("--skills", metavar="DIR", action="append", help="a skill or a folder of them, once pinned")
+    add("--memory", metavar="PATH", action="append", help="notes for the planner (default: /AGENTS.md)")
+    add("--skills", metavar="DIR", action="append", help="a skill or a folder of them; see `skills pin`")
     add("--principal", metavar="NAME", help="whom the run is for, as the policy's readers name people")
-    add("--state-dir", metavar="DIR", help="where the journal is kept (default: CAMEL_DEEP_STATE_DIR)")
+    add_state_dir(parser)
     add("--trust-key", metavar="FILE", action="append", help="refuse a policy that this key has not signed")
 
 
-def _add_init(commands: "argparse._SubParsersAction[_Parser]") -> None:
+def _add_init(commands: Commands) -> None:
     init = commands.add_parser(
         "init",
         help="write a commented policy.toml from a preset",
@@ -130,14 +162,15 @@ def _add_init(commands: "argparse._SubParsersAction[_Parser]") -> None:
         epilog="presets:\n" + "".join(f"  {name:<11}{words}\n" for name, words in PRESETS.items()),
     )
     add = init.add_argument
-    add("preset", nargs="?", metavar="PRESET", default=DEFAULT_PRESET, help="default: %(default)s")
-    add("--output", metavar="FILE", default="policy.toml", help="default: %(default)s")
+    add(
+        "preset", nargs="?", metavar="PRESET", default=DEFAULT_PRESET, help="see below (default: %(default)s)"
+    )
+    add("--output", metavar="FILE", default="policy.toml", help="the file to write (default: %(default)s)")
     add("--force", action="store_true", help="replace the file if it exists")
 
 
-def _add_policy(commands: "argparse._SubParsersAction[_Parser]") -> "argparse._SubParsersAction[_Parser]":
-    policy = commands.add_parser("policy", help="explain, check, test, compare or sign policies")
-    actions = policy.add_subparsers(dest="action", title="commands", metavar="COMMAND", required=True)
+def _add_policy(commands: Commands) -> Commands:
+    actions = add_group(commands, "policy", "explain, check, test, compare or sign policies")
     words = "check a policy, and say in plain words what it allows"
     explain = actions.add_parser("explain", help=words, description=f"{words.capitalize()}.")
     explain.add_argument("policy", metavar="POLICY", help="the policy file")

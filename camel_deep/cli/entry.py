@@ -15,7 +15,6 @@ from camel_deep.cli.arguments import build_parser
 from camel_deep.cli.exits import Exit, UsageError
 from camel_deep.cli.report import Report
 from camel_deep.cli.streams import Output
-from camel_deep.runtime.tracing import exporting
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -57,6 +56,8 @@ def _dispatch(words: list[str], report: Report) -> int:
     if options.command is None:
         report.screen.stream.write(parser.format_help())
         return Exit.USAGE
+    from camel_deep.runtime.tracing import exporting
+
     # Standard output is for the answer alone, whatever a library prints.
     with redirect_stdout(report.screen.stream), exporting(partial(report.screen.say, "Warning:")):
         if "handler" in options:

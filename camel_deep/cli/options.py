@@ -21,7 +21,7 @@ def add_command(
     commands: Commands, name: str, words: str, handler: Handler, **options: Any
 ) -> argparse.ArgumentParser:
     """Add a command that `handler` carries out. `words` is its line in `--help`."""
-    options.setdefault("description", f"{words[0].upper()}{words[1:]}.")
+    options.setdefault("description", _sentence(words))
     parser: argparse.ArgumentParser = commands.add_parser(name, help=words, **options)
     parser.set_defaults(handler=handler)
     return parser
@@ -29,8 +29,17 @@ def add_command(
 
 def add_group(commands: Commands, name: str, words: str) -> Commands:
     """Add a command that only holds others, as `policy` holds `policy explain`."""
-    group: argparse.ArgumentParser = commands.add_parser(name, help=words)
+    group: argparse.ArgumentParser = commands.add_parser(name, help=words, description=_sentence(words))
     return group.add_subparsers(dest="action", title="commands", metavar="COMMAND", required=True)
+
+
+def _sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."
+
+
+def exit_codes(meanings: dict[Exit, str]) -> str:
+    """Return the end of a command's `--help`."""
+    return "exit codes:\n" + "".join(f"  {code:d}  {words}\n" for code, words in meanings.items())
 
 
 def add_run_argument(parser: argparse.ArgumentParser) -> None:
@@ -38,9 +47,8 @@ def add_run_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_state_dir(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--state-dir", metavar="DIR", help="where the journal is kept (default: CAMEL_DEEP_STATE_DIR)"
-    )
+    words = "where runs are recorded (default: CAMEL_DEEP_STATE_DIR, or else your user state folder)"
+    parser.add_argument("--state-dir", metavar="DIR", help=words)
 
 
 def state_dir(options: argparse.Namespace) -> Path:

@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from camel_deep.cli.exits import Exit, UsageError
-from camel_deep.cli.options import Commands, add_command
+from camel_deep.cli.options import Commands, add_command, exit_codes
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -19,29 +19,37 @@ _SECONDS = 60.0
 
 
 def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, "verify", "prove that a policy's agents are safe together", _verify)
+    codes = _codes("verified", "rejected or inconclusive")
+    words = "prove that a policy's agents are safe together"
+    parser = add_command(commands, "verify", words, _verify, epilog=codes)
     parser.add_argument("policy", metavar="POLICY", help="the policy file")
     parser.add_argument("--lean", metavar="FILE", help="also write a certificate that Lean 4 can check")
     _add_shared(parser)
 
 
 def add_policy_commands(actions: Commands) -> None:
-    parser = add_command(actions, "check", "find rules that do not do what they seem to", _check)
+    codes = _codes("no error was found", "a rule has an error, or the team is not verified")
+    words = "find rules that do not do what they seem to"
+    parser = add_command(actions, "check", words, _check, epilog=codes)
     parser.add_argument("policy", metavar="POLICY", help="the policy file")
     parser.add_argument("--strict", action="store_true", help="fail on a warning too")
     _add_shared(parser)
-    parser = add_command(
-        actions, "diff", "prove that a change allows nothing new, or show what it does", _diff
-    )
+    codes = _codes("nothing new is allowed", "something new is, or that was not ruled out")
+    words = "prove that a change allows nothing new, or show what it does"
+    parser = add_command(actions, "diff", words, _diff, epilog=codes)
     parser.add_argument("old", metavar="OLD", help="the policy file before the change")
     parser.add_argument("new", metavar="NEW", help="the policy file after it")
     _add_shared(parser)
 
 
+def _codes(done: str, failed: str) -> str:
+    return exit_codes({Exit.DONE: done, Exit.FAILED: failed, Exit.USAGE: "bad usage or policy"})
+
+
 def _add_shared(parser: argparse.ArgumentParser) -> None:
     words = "give up, and fail, after this long (default: %(default)g)"
     parser.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=_SECONDS, help=words)
-    parser.add_argument("--json", action="store_true", help="print one object")
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
 
 
 def _seconds(text: str) -> float:
