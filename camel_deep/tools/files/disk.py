@@ -205,7 +205,8 @@ class DiskBackend(Backend):
     def delete(self, path: str) -> None:
         # The row stays, in case the file comes back from a backup or from version control.
         folder, name = _split_file(path)
-        with self._walk(folder) as chain:
+        # Removing a file also removes every mask on it, which would free its path for a running command.
+        with self.between_commands(path, CLEAN), self._walk(folder) as chain:
             handles.require_file(handles.look(chain[-1], name))
             self._place(folder, chain)
             os.unlink(name, dir_fd=chain[-1])

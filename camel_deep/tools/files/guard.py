@@ -95,7 +95,8 @@ class Guard:
 
 
 def _uncovered(run: ToolRun, sources: Sources, path: str, subject: str, deciding: Label) -> Refusal | None:
-    for tool in SEE_NAMES:
+    notes = run.policy.document.tools.items()
+    for tool in (*SEE_NAMES, *(name for name, note in notes if note.paths and note.effect == "read")):
         label = sources.of_region_for(tool, Region.only(path))
         if label.covers(deciding):
             continue

@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from camel_deep.labels import CLEAN, Label, Part, join, join_all
 from camel_deep.policy import Policy, Request, ToolFacts
 from camel_deep.policy.conditions import elements
 from camel_deep.policy.match import whole_label
-from camel_deep.policy.mounts import claim_of
+from camel_deep.policy.mounts import claim_of, mounted_label, mounts_of
 from camel_deep.policy.region import Region
+from camel_deep.policy.sandbox import Mount
 from camel_deep.policy.schema import Source
 from camel_deep.policy.sources import Claim
 from camel_deep.tools.base import Refusal, ToolRun
-from camel_deep.tools.files.backend import Backend, Kind, below, child, failure
+from camel_deep.tools.files.backend import Backend, Kind, below, child, failure, parents
 from camel_deep.tools.files.guard import SEE_NAMES, Guard, refusal_for
 from camel_deep.tools.files.memory import MemoryBackend
 from camel_deep.tools.files.sources import Sources
@@ -38,6 +39,7 @@ class NamedFiles:
         """What keeps commands away from the paths of each call that is running."""
         self._guard = Guard(self._backend, protected)
         self._readers = [*SEE_NAMES, *(tool.name for tool in tools if tool.effect == "read")]
+        self._mounts = {mounts_of(policy.document, agent) for agent in policy.document.team.members()}
 
     def carrying(self, request: Request, line: int) -> Request:
         """Add to each path argument of a write the label of what its files hold."""
@@ -46,16 +48,17 @@ class NamedFiles:
         arguments = dict(request.arguments)
         for name, path in _named(request):
             value, label = arguments[name]
-            held = join(self._stored(path), self._declared(request, path, line))
+            held = join(self._holds(request, path, line), self._declared(request, path, line))
             arguments[name] = Part(value, join(label, held))
         return request._replace(arguments=arguments)
 
     def check(self, run: ToolRun) -> Refusal | None:
-        """Refuse a protected path, and a write whose label could not be kept."""
+        """Refuse a protected path, a link, and a write whose label could not be kept."""
         writes = run.request.tool.effect == "write"
         for name, path in _named(run.request):
             label = run.parts[name].label
             refusal = self._guard.check_protected(run, path, label, writes=writes)
+            refusal = refusal or self._check_plain(run, path, label)
             if writes:
                 refusal = refusal or self._guard.check_store(run, path, label, creates=True)
                 refusal = refusal or self._check_folder(run, path)
@@ -65,16 +68,18 @@ class NamedFiles:
 
     def before(self, run: ToolRun) -> Request:
         """Store a write's label wherever it would be lost. Return the request that labels the outcome."""
-        request = run.request
-        if request.tool.effect != "write":
-            return _having_read(request, join_all(map(self._stored, request.paths)))
+        request, writes = run.request, run.request.tool.effect == "write"
         with ExitStack() as held:
             for path in request.paths:
-                held.enter_context(self._backend.between_commands(path, self._written(run, path)))
-            stored = join_all(map(self._stored, request.paths))
-            if not whole_label(request).covers(stored):
+                if writes or self._is_open_to_commands(path):
+                    label = self._written(run, path) if writes else self._holds(request, path, run.line)
+                    held.enter_context(self._backend.between_commands(path, label))
+            if any(map(self._special_in, request.paths)):
+                raise failure(errno.EAGAIN, "A path became a link or a pipe after the call was checked")
+            stored = join_all(self._holds(request, path, run.line) for path in request.paths)
+            if writes and not whole_label(request).covers(stored):
                 raise failure(errno.EAGAIN, "A file's label changed after the call was checked: call again")
-            for path in request.paths:
+            for path in request.paths if writes else ():
                 if not self._is_folder(path):
                     self._keep(run, path, changed=False)
             self._held[run.call] = held.pop_all()
@@ -88,9 +93,9 @@ class NamedFiles:
 
     def after(self, run: ToolRun, request: Request) -> Request:
         """Catch up with what changed while the tool ran. `request` is what `before` returned."""
-        if request.tool.effect == "read":
-            return _having_read(request, join_all(map(self._stored, request.paths)))
         with self._held.pop(run.call):
+            if request.tool.effect == "read":
+                return _having_read(request, join_all(map(self._stored, request.paths)))
             for path in request.paths:
                 if self._is_folder(path) and not self._all_cover(run, path):
                     for file in self._files_in(path):  # The tool has just made this folder.
@@ -99,6 +104,38 @@ class NamedFiles:
 
     def _stored(self, path: str) -> Label:
         return CLEAN if self._guard.is_sealed(path) else self._backend.stored_label(path)
+
+    def _holds(self, request: Request, path: str, line: int) -> Label:
+        """A command stores no label. Only the source that `read_file` would use covers what it left."""
+        stored, tool = self._stored(path), request.tool.name
+        if not self._is_open_to_commands(path):
+            return stored
+        if self._is_folder(path):
+            left = mounted_label(self._policy.document, [Mount(path, False)], tool, request.agent, line)
+        else:
+            left = Label.of(self._policy.origin("read_file", line, None, path)._replace(tool=tool))
+        return join(stored, left)
+
+    def _is_open_to_commands(self, path: str) -> bool:
+        for mounts in self._mounts:
+            innermost = [mount for mount in mounts if below(path, mount.path)][-1:]
+            inside = [mount for mount in mounts if below(mount.path, path)]
+            if any(mount.writable for mount in innermost + inside):
+                return True
+        return False
+
+    def _special_in(self, path: str) -> str | None:
+        """Return the link, pipe or device that `path` is or goes through."""
+        return next((step for step in (*parents(path), path) if self._backend.kind(step) is Kind.OTHER), None)
+
+    def _check_plain(self, run: ToolRun, path: str, label: Label) -> Refusal | None:
+        """The tool would act on a file that was not checked, and a command can make a link to any."""
+        with suppress(OSError):  # The call looks again before it runs, and fails there.
+            if special := self._special_in(path):
+                seen = Sources(run).of_region_for("read_file", Region.only(special))
+                problem = "{} is a symbolic link or a special file, or lies under one"
+                return refusal_for(run, problem, "name the file itself", join(label, seen), path)
+        return None
 
     def _is_folder(self, path: str) -> bool:
         return self._backend.kind(path) is Kind.FOLDER
@@ -132,12 +169,16 @@ class NamedFiles:
     def _keep(self, run: ToolRun, path: str, *, changed: bool) -> None:
         sources = Sources(run)
         own = [sources.of_region_for(tool, Region.only(path)) for tool in self._readers]
+        given = whole_label(run.request).computed
         call, written = (
             CLEAN if all(source.covers(label) for source in own) else label
-            for label in (whole_label(run.request).computed, self._written(run, path))
+            for label in (given, self._written(run, path))
         )
-        if written is not CLEAN:
-            self._backend.expect(path, written if changed else call, written)
+        # A source's defaults do not flow into the next write that names the path, so they keep nothing.
+        written = join(written, given)
+        if not CLEAN.covers(written):
+            unchanged = call if self._backend.keeps_labels(path) else given
+            self._backend.expect(path, written if changed else unchanged, written)
 
     def _all_cover(self, run: ToolRun, folder: str) -> bool:
         label, sources, region = self._written(run, folder), Sources(run), Region.of(folder, "**")
