@@ -17,7 +17,7 @@ from pydantic import PrivateAttr
 
 from camel_deep.adk import confirmation
 from camel_deep.adk.events import Narrator
-from camel_deep.adk.sessions import SessionFiles, continued, thread_named
+from camel_deep.adk.sessions import FILES_KEY, SessionFiles, continued, thread_named
 from camel_deep.adk.step import Node, Step
 from camel_deep.adk.task import NoTask
 from camel_deep.adk.upstream import Branching, Ours
@@ -154,13 +154,15 @@ class DeepAgent(Ours):
         """Return the last result. Those that a follow-up comes after are handed over."""
         settings, context = self._settings, ReadonlyContext(ctx)
         talk, inputs, steering = settings.talk, settings.inputs, settings.steering
+        owner = confirmation.owner(ctx, self.name)
         setup = replace(
             talk.setup,
             backend=settings.files.of(ctx, self.name, narrator) if settings.files else talk.setup.backend,
             inputs=inputs(context) if callable(inputs) else inputs,
             on_event=hand_over,
             tool_context=narrator.tool_context,
-            owner=confirmation.owner(ctx, self.name),
+            owner=owner,
+            context={FILES_KEY: owner} if settings.files else None,
             principal=principal,
         )
         steering = steering(context) if callable(steering) else steering

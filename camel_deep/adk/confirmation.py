@@ -24,8 +24,9 @@ from camel_deep.runtime.result import WITHHELD, ApprovalRequest
 from camel_deep.text import printable
 
 CONFIRM = "adk_request_confirmation"
+ASK_ID = re.compile(r"camel-ask-(\w+)-([\w-]+)", re.ASCII)
+"""Holds the ids of the run and of its question."""
 
-_ID = re.compile(r"camel-ask-(\w+)-([\w-]+)", re.ASCII)
 _NOT_WAITING = "This agent is not waiting for that answer in this session."
 _EXACT_IN_JAVASCRIPT = 1 << 53
 
@@ -54,7 +55,9 @@ def can_be_confirmed(request: ApprovalRequest) -> bool:
 
 def confirmation(request: ApprovalRequest, call_id: str, state_dir: Path) -> types.FunctionCall:
     """Make the call that a client shows as a card. This reads the journal, so it blocks."""
-    call = load_run(shared_journal(state_dir, create=False), request.run).calls[-1]
+    calls = load_run(shared_journal(state_dir, create=False), request.run).calls
+    # It need not be the last: parallel tasks go on until the run pauses.
+    (call,) = (call for call in calls if any(asked.id == request.id for asked in call.questions))
     origins = {
         f"origin of {_escaped(name)}": in_words(label) if label.origins else "the plan itself"
         for name, (_, label) in call.arguments.items()
@@ -97,7 +100,7 @@ def users_answer(ctx: InvocationContext, agent_name: str) -> Answer | None:
         return None  # An earlier agent paused the turn, and this one has yet to begin.
     if len(mine) != 1 or is_seeded(sent[-1]):
         raise NoTask(_NOT_WAITING)
-    if mine[0].name != CONFIRM or not (ids := _ID.fullmatch(mine[0].id or "")):
+    if mine[0].name != CONFIRM or not (ids := ASK_ID.fullmatch(mine[0].id or "")):
         raise NoTask(_NOT_WAITING)
     return Answer(ids[1], ids[2], _confirmed(mine[0].response))
 

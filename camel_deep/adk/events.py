@@ -12,8 +12,8 @@ from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from camel_deep.adk.markdown import as_code, as_text
-from camel_deep.labels import Label
 from camel_deep.runtime import events
+from camel_deep.runtime.handing import label_as_json
 from camel_deep.runtime.jsonable import jsonable
 from camel_deep.runtime.result import CallRecord, RunResult
 
@@ -82,7 +82,7 @@ class Narrator:
             "error": result.error,
             "plans": result.plans,
             "thread": self.thread,
-            "label": label_as_json(result.label),
+            "label": None if result.label is None else label_as_json(result.label),
             "usage": result.usage and asdict(result.usage),
         }
         self._turn = Event.new_id()  # A follow-up counts its calls from 1 again.
@@ -129,13 +129,6 @@ class Narrator:
             actions=EventActions(state_delta=state, artifact_delta=artifacts),
             custom_metadata={METADATA_KEY: {"version": METADATA_VERSION, **jsonable(facts)}},
         )
-
-
-def label_as_json(label: Label | None) -> dict[str, Any] | None:
-    if label is None:
-        return None
-    readers = None if label.readers is None else sorted(label.readers)
-    return {"trust": str(label.trust), "classes": sorted(label.classes), "readers": readers}
 
 
 def _why_not(call: CallRecord) -> str:

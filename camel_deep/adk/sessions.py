@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from camel_deep.adk.events import METADATA_KEY, Narrator
+from camel_deep.labels import Label, join
 from camel_deep.runtime.threads import store
 from camel_deep.tools.files import Backend, MemoryBackend
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from camel_deep.runtime.threads.talk import Talk
 
 BackendFactory = Callable[[dict[str, Any]], Backend]
+
+FILES_KEY = "session_files"
+"""In a run's recorded context: names the session, if the run's files are that session's own."""
 
 
 def thread_named(ctx: InvocationContext, agent: str) -> object:
@@ -38,11 +42,25 @@ def continued(talk: Talk, named: object) -> Talk:
     return talk
 
 
+class OwnFiles(MemoryBackend):
+    """One session's files. What host tools write lies elsewhere, within reach of every session."""
+
+    def __init__(self, elsewhere: MemoryBackend) -> None:
+        super().__init__()
+        self._elsewhere = elsewhere
+
+    def expect(self, path: str, label: Label, if_changed: Label) -> None:
+        self._elsewhere.expect(path, label, if_changed)
+
+    def stored_label(self, path: str) -> Label:
+        return join(super().stored_label(path), self._elsewhere.stored_label(path))
+
+
 class SessionFiles:
     """Gives each session a backend of its own, for as long as the process lasts."""
 
     def __init__(self, factory: BackendFactory | None) -> None:
-        self._factory = factory
+        self._factory, self._elsewhere = factory, MemoryBackend()
         self._kept: dict[tuple[str, str, str], tuple[str, Backend]] = {}
 
     def of(self, ctx: InvocationContext, agent: str, narrator: Narrator) -> Backend:
@@ -55,14 +73,15 @@ class SessionFiles:
         identity = (session.app_name, session.user_id, session.id)
         kept = self._kept.get(identity)
         if kept is None or session.state.get(mark_key) != kept[0]:
-            kept = self._kept[identity] = (os.urandom(8).hex(), self._new(ctx, kept[1] if kept else None))
+            kept = self._kept[identity] = (os.urandom(8).hex(), self.new(dict(session.state)))
             narrator.actions.state_delta[mark_key] = kept[0]
         return kept[1]
 
-    def _new(self, ctx: InvocationContext, before: Backend | None) -> Backend:
+    def new(self, state: dict[str, Any]) -> Backend:
+        """Make a session's backend. `state` is for the host's function."""
         if self._factory is None:
-            return before.emptied() if isinstance(before, MemoryBackend) else MemoryBackend()
-        made = self._factory(dict(ctx.session.state))
+            return OwnFiles(self._elsewhere)
+        made = self._factory(state)
         if not isinstance(made, Backend):
             raise TypeError(f"the function given as backend= returned a {type(made).__name__}, not a backend")
         return made

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from camel_deep.adk.sessions import BackendFactory
-from camel_deep.tools.files import Backend, MemoryBackend
+from camel_deep.adk.sessions import OwnFiles, SessionFiles
+from camel_deep.tools.files import Backend, CompositeBackend, MemoryBackend
 
 _FILE_OVERHEAD = 1_000
 """What an empty file counts as, in bytes."""
@@ -14,27 +14,20 @@ _FILE_OVERHEAD = 1_000
 class Workspaces:
     """A caller who is over the limit loses only files of their own."""
 
-    def __init__(self, factory: BackendFactory | None, most_bytes: int) -> None:
-        self._factory, self._most = factory, most_bytes
-        self._idle: dict[str, dict[str, tuple[MemoryBackend, int]]] = defaultdict(dict)
+    def __init__(self, files: SessionFiles, most_bytes: int) -> None:
+        self._files, self._most = files, most_bytes
+        self._idle: dict[str, dict[str, tuple[Backend, int]]] = defaultdict(dict)
         """By caller and thread, the longest idle first."""
 
     def take(self, caller: str, thread: str) -> Backend:
         """Return the session's files, for one run. The host's factory is told whose they are."""
         if kept := self._idle[caller].pop(thread, None):
             return kept[0]
-        if self._factory is None:
-            return MemoryBackend()
-        made = self._factory({"principal": caller, "thread": thread})
-        if not isinstance(made, Backend):
-            raise TypeError(f"the function given as backend= returned a {type(made).__name__}, not a backend")
-        return made
+        return self._files.new({"principal": caller, "thread": thread})
 
     def put_back(self, caller: str, thread: str, backend: Backend) -> None:
-        if not isinstance(backend, MemoryBackend):
-            return
         idle = self._idle[caller]
-        if size := sum(len(data) + _FILE_OVERHEAD for data in backend.files.values()):
+        if size := _size_in_memory(backend):
             idle[thread] = (backend, size)
         total = sum(size for _, size in idle.values())
         while total > self._most:
@@ -42,3 +35,13 @@ class Workspaces:
 
     def drop(self, caller: str, thread: str) -> None:
         self._idle[caller].pop(thread, None)
+
+
+def _size_in_memory(backend: Backend) -> int:
+    """It is 0 only if nothing is lost with the backend. An empty one of the host's can hold labels."""
+    if isinstance(backend, CompositeBackend):
+        return sum(map(_size_in_memory, backend._mounts.values()))
+    if not isinstance(backend, MemoryBackend):
+        return 0
+    size = sum(len(data) + _FILE_OVERHEAD for data in backend.files.values())
+    return size if isinstance(backend, OwnFiles) else max(size, _FILE_OVERHEAD)

@@ -35,6 +35,9 @@ def asked_in(message: a2a.Message, policy_digest: str) -> Asked:
     if not kinds <= {"text", "data"} or any(map(_adk_type, message.parts)):
         raise Declined(415, "A message is text and data. This service takes no files, and fetches none.")
     texts = [part for part in message.parts if part.HasField("text")]
+    data = [whole_numbers(MessageToDict(part.data)) for part in message.parts if part.HasField("data")]
+    if replies.REQUEST_KEY in (metadata := MessageToDict(message.metadata)):
+        return _delegated([part.text for part in texts], data, metadata, policy_digest)
     marked = [_metadata(part).get("is_user_input") is True for part in texts]
     from_adk = any(marked) or any(part.text.startswith(_RELAYED) for part in texts)
     own = [part.text for part, is_users in zip(texts, marked, strict=True) if is_users or not from_adk]
@@ -43,19 +46,25 @@ def asked_in(message: a2a.Message, policy_digest: str) -> Asked:
         part.text for part, is_users in zip(texts, marked, strict=True) if from_adk and not is_users
     ]:
         inputs["upstream"] = "\n".join(relayed)
-    task = telling.checked_task(own)
-    data = [whole_numbers(MessageToDict(part.data)) for part in message.parts if part.HasField("data")]
-    named = data[0] if data else {}
-    if len(data) <= 1 and isinstance(named, dict) and not inputs:
-        # Another of our agents sends only names that it trusts. Any other client's keys may be hostile.
-        delegated = replies.Asked.received(task, named, MessageToDict(message.metadata))
-        if delegated is not None:
-            if delegated.policy not in (None, policy_digest):
-                raise Declined(400, "Nothing was run: the caller has pinned another policy.")
-            return Asked(task, named, {"delegated": delegated._asdict()})
     if data:
         inputs["data"] = data[0] if len(data) == 1 else data
-    return Asked(task, inputs, {})
+    return Asked(telling.checked_task(own), inputs, {})
+
+
+def _delegated(texts: list[str], data: list[Any], metadata: dict[str, Any], policy_digest: str) -> Asked:
+    """Another of our agents sends only text and names that it trusts. Any other client's may be hostile."""
+    named, asked = data[0] if data else {}, None
+    if len(texts) == 1 and len(data) <= 1 and isinstance(named, dict):
+        asked = replies.Asked.received(telling.checked_task(texts), named, metadata)
+    if asked is None:  # As an ordinary message, it would run whatever policy it pins.
+        raise Declined(
+            400,
+            f"Nothing was run: this service reads {replies.REQUEST_KEY} of version {replies.VERSION}, with "
+            "one text part and at most one object as data. If the caller is newer, upgrade the service.",
+        )
+    if asked.policy not in (None, policy_digest):
+        raise Declined(400, "Nothing was run: the caller has pinned another policy.")
+    return Asked(asked.instructions, named, {"delegated": asked._asdict()})
 
 
 def answer_in(message: a2a.Message) -> telling.Answer | None:

@@ -115,7 +115,8 @@ class Records:
         if not _SESSION_ID.fullmatch(id):
             raise Declined(400, "A session's id is at most 256 ASCII characters, with no spaces.")
         row = self.journal.ledger.get(self._kind(caller), id)
-        return None if row is None or row["thread"] is None else _session_from(row)
+        session = None if row is None else _session_from(row)
+        return session if session and session.thread else None
 
     def sessions(self, caller: str) -> list[Session]:
         """Return the caller's sessions, the latest first."""
@@ -140,8 +141,13 @@ class Records:
         assert session.thread is not None
         return [(row["time"], row["run"]) for row in store.members(self.journal, session.thread)]
 
+    def note(self, session: Session, request: entries.Json) -> entries.Json:
+        """Make what is recorded with a run, so that its session can be found again."""
+        place = {"service": self._agent, "session": session.id, "thread": session.thread}
+        return {"format": FORMAT, **place, "request": request}
+
     def any_history(self, run: str) -> entries.RunHistory | None:
-        """Return a run of this service, whoever's it is, unless it is erased or its session is deleted."""
+        """Return a run of this service, whoever's it is, unless it is erased or went with its session."""
         journal = self.journal
         try:
             if not _RUN_ID.fullmatch(run) or journal.find(run) != run:
@@ -150,14 +156,15 @@ class Records:
             return None
         history = entries.load_run(journal, run)
         start = history.start
-        if history.erased or start.principal is None:
+        if history.erased or start.principal is None or CONTEXT_KEY not in start.context:
             return None
-        # A queued call has no owner, so that the command line can approve it too.
-        if start.owner != (None if start.deferred else self.owner(start.principal)):
+        noted = _readable(start.context[CONTEXT_KEY], f"run {run}")
+        if start.deferred:  # It has no owner, and the caller's other sessions may have queued it too.
+            return history if noted["service"] == self._agent else None
+        if start.owner != self.owner(start.principal):
             return None
-        noted = start.context.get(CONTEXT_KEY)
-        session = self.session(start.principal, noted["session"]) if noted else None
-        return history if noted and session and session.thread == noted["thread"] else None
+        session = self.session(start.principal, noted["session"])
+        return history if session and session.thread == noted["thread"] else None
 
     def history(self, caller: str, run: str) -> entries.RunHistory:
         history = self.any_history(run)
@@ -186,7 +193,7 @@ class Records:
         abandon(history.run, self.state_dir, start.owner, str(start.principal))
 
     def report(self, history: entries.RunHistory, *, labelled: bool) -> Report:
-        """Say how a run stands. A question, or with `labelled` an answer's label, takes a replay."""
+        """Say how a run stands. A question, a queued call or with `labelled` a label takes a replay."""
         noted, end, result = history.start.context[CONTEXT_KEY], history.end, None
         report = Report(history.run, noted["session"], noted["request"], history.start.policy_digest)
         report = report._replace(withdrawn=self._was_withdrawn(history))
@@ -195,7 +202,7 @@ class Records:
                 return report._replace(running=True)
             now = entries.load_run(self.journal, history.run)  # Its holder may have just ended it.
             return report if now.status == history.status else self.report(now, labelled=labelled)
-        if labelled or end is None:
+        if labelled or end is None or any(call.entry.queued for call in history.calls):
             with suppress(ResumeError, PolicyError):
                 result = replay(history).result
         if end is not None and (result is None or (result.status, result.answer) != (end.status, end.output)):
@@ -223,7 +230,7 @@ class Records:
             return False
         if history.end.status == "denied":
             note = self.journal.ledger.get(_CANCELLED, history.run)
-            if note is not None and note["after"] == history.entries[-2].seq:
+            if note is not None and _readable(note, "a cancellation")["after"] == history.entries[-2].seq:
                 return True
         return any(
             (isinstance(entry, entries.Steer) and entry.action == "abort")
@@ -241,6 +248,10 @@ class Records:
 
 
 def _session_from(row: entries.Json) -> Session:
-    if row["format"] > FORMAT:
-        raise JournalError("a session was stored by a newer camel-deep. Upgrade to read it.")
-    return Session(**row)
+    return Session(**_readable(row, "a session"))
+
+
+def _readable(stored: entries.Json, what: str) -> entries.Json:
+    if stored["format"] > FORMAT:
+        raise JournalError(f"{what} was stored by a newer camel-deep. Upgrade to read it.")
+    return stored

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple, TypeVar
 from google.adk.agents import BaseAgent
 
 from camel_deep.adk.agent import DeepAgent
+from camel_deep.adk.sessions import FILES_KEY
 from camel_deep.audit import entries
 from camel_deep.audit.errors import JournalError
 from camel_deep.models import ModelError
@@ -50,9 +51,10 @@ class _KeyInReach(ValueError):
 class _Work(NamedTuple):
     request: str | Reply
     noted: entries.Json
-    """Recorded with the run, so that its session can be found again."""
     owner: str | None
     inputs: Mapping[str, Any] | None = None
+    is_queued: bool = False
+    """A queued call is asked about anyway, so it is recorded without `interrupt_on`."""
 
 
 class Turn:
@@ -109,7 +111,7 @@ class Service:
         self.policy = self._talk.setup.policy
         self.records = Records(agent.name, Path(self._talk.setup.state_dir or ""))
         self.approvals = Approvals(self.records, self.policy)
-        self._files = settings.files and Workspaces(settings.files._factory, limits.file_bytes)
+        self._files = settings.files and Workspaces(settings.files, limits.file_bytes)
         self._turns: dict[str, Turn] = {}
         """By thread."""
         self._replays = asyncio.Semaphore(_REPLAYS_AT_ONCE)
@@ -140,8 +142,7 @@ class Service:
         self, caller: Caller, session: Session, task: str, inputs: Mapping[str, Any], request: entries.Json
     ) -> Turn:
         """Start a run. `task` is trusted, `inputs` are not, and `request` is recorded with it."""
-        assert session.thread is not None
-        noted = {"session": session.id, "thread": session.thread, "request": request}
+        noted = self.records.note(session, request)
         inputs = {**inputs, **(self._talk.setup.inputs or {})}
         return await self._start(caller.name, _Work(task, noted, self.records.owner(caller.name), inputs))
 
@@ -209,7 +210,8 @@ class Service:
 
     async def _carry_on(self, history: entries.RunHistory, reply: Reply) -> Turn:
         start = history.start
-        return await self._start(str(start.principal), _Work(reply, start.context[CONTEXT_KEY], start.owner))
+        work = _Work(reply, start.context[CONTEXT_KEY], start.owner, is_queued=bool(start.deferred))
+        return await self._start(str(start.principal), work)
 
     async def _start(self, caller: str, work: _Work) -> Turn:
         request, noted, thread = work.request, work.noted, work.noted["thread"]
@@ -275,7 +277,8 @@ class Service:
             on_begin=lambda run: loop.call_soon_threadsafe(begun, run),
             owner=work.owner,
             principal=turn.caller,
-            context={CONTEXT_KEY: work.noted},
+            context={CONTEXT_KEY: work.noted} | ({FILES_KEY: thread} if self._files else {}),
+            interrupt_on=None if work.is_queued else given.interrupt_on,
         )
         talk = replace(self._talk, id=thread, setup=setup, steering=turn.steering)
         try:

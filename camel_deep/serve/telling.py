@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
@@ -17,8 +16,6 @@ from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.tape import Choice
 from camel_deep.serve.limits import Declined
 from camel_deep.serve.records import CUT_OFF, Report
-
-_ASK = re.compile(r"camel-ask-(\w+)-([\w-]+)", re.ASCII)
 
 
 class Answer(NamedTuple):
@@ -40,21 +37,22 @@ def ending(narrator: Narrator, report: Report) -> Event:
         card.args["originalFunctionCall"]["id"] = narrator.last_call
     event = narrator.ending(result, card)
     if result.status == "paused" and card is None and event.content and event.content.parts:
-        about = result.pending and result.pending.about
-        event.content.parts[0].text = _IN_DOUBT if about == "outcome" else _UNSHOWN
+        event.content.parts[0].text = _WAITING[result.pending.about if result.pending else None]
     return event
 
 
-_IN_DOUBT = "**A call was cut off, and may have taken effect.** An approver can settle it, at `/approvals`."
-_UNSHOWN = (
-    "**A call needs approval, but the policy's `[answer]` keeps part of it from this service's callers.** "
-    "It did not run."
-)
+_WAITING = {
+    "outcome": "**A call was cut off, and may have taken effect.** An approver settles it at `/approvals`.",
+    "approval": (
+        "**A call needs approval, but the policy's `[answer]` keeps part of it from you.** It did not run."
+    ),
+    None: "**A call that the policy's `[answer]` keeps from you needs approval, or was cut off.**",
+}
 
 
 def answer_in(response: Mapping[str, Any]) -> Answer:
     """Read a function response, which can only be the answer to a request for confirmation."""
-    ids, verdict = _ASK.fullmatch(str(response.get("id"))), response.get("response")
+    ids, verdict = confirmation.ASK_ID.fullmatch(str(response.get("id"))), response.get("response")
     if ids is None or response.get("name") != confirmation.CONFIRM:
         raise Declined(400, f"The only function response that is taken is one to {confirmation.CONFIRM}.")
     try:
