@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from typing import NamedTuple
+from datetime import date, time, timedelta
+from typing import Any, NamedTuple
 
 from camel_deep.labels import CLEAN, Label, Part, Shaped, Trust, join
 from camel_deep.policy import Policy, Request
 from camel_deep.policy.builtin import is_built_in
 from camel_deep.policy.release import released
 from camel_deep.policy.sandbox import COMMAND_TOOLS
+from camel_deep.policy.sources import fields_of
 from camel_deep.runtime.provenance import label_of
 from camel_deep.runtime.structure import same
 
@@ -48,7 +50,7 @@ class CompletedWrites:
 
     def begin_retry(self) -> None:
         """Make the writes of the attempt that has just failed available to later ones."""
-        self._earlier += self._current
+        self._earlier += _not_undone(self._current)
         self._current = []
 
     def forget(self) -> None:
@@ -87,6 +89,10 @@ class CompletedWrites:
         if self._parent is not None:
             yield from self._parent._standing_in()
 
+    def holds(self, request: Request) -> bool:
+        """Say whether any agent has made an identical write."""
+        return any(_is_identical(write, request) for write in self._standing_in())
+
     def take(
         self, policy: Policy, request: Request, could_run: Callable[[], bool]
     ) -> tuple[Part | Shaped | None, Label]:
@@ -105,16 +111,33 @@ class CompletedWrites:
                 continue
             if (earlier.agent, write.exposed) != (request.agent, self._exposed) and not could_run():
                 continue
-            differing = _differences(write, request)
-            if not differing and earlier.arguments.keys() == request.arguments.keys():
+            if _is_identical(write, request):
                 compared = join(compared, label_of(earlier)).selected
                 if self.on_replay is not None:
                     self.on_replay(request.tool.name, join(compared, own))
                 return _copy(write.result, _passed_on(policy, request, join(compared, own))), compared
             # One difference that this call may know of settles it, whatever the other arguments were.
-            if not any(own.covers(label.selected) for label in differing):
+            if not any(own.covers(label.selected) for label in _differences(write, request)):
                 compared = join(compared, label_of(earlier))
         return None, compared.selected
+
+
+def _not_undone(writes: list[_Write]) -> list[_Write]:
+    """Leave out each `write_file` that the same attempt deleted or replaced, if it can be made again."""
+    kept: list[_Write] = []
+    last: dict[tuple[str, ...], str] = {}
+    replaced: set[tuple[str, ...]] = set()
+    for write in reversed(writes):
+        tool, paths = write.request.tool.name, write.request.paths
+        undone = False
+        if write.changes_files:
+            is_gone = last.setdefault(paths, tool) == "delete_file"
+            if tool == "write_file":
+                undone = is_gone or (paths in replaced and write.request.arguments["overwrite"].value)
+                replaced.add(paths)
+        if not undone:
+            kept.append(write)
+    return kept[::-1]
 
 
 def _passed_on(policy: Policy, request: Request, label: Label) -> Label:
@@ -127,6 +150,12 @@ def _passed_on(policy: Policy, request: Request, label: Label) -> Label:
     label = label.selected if selects else label.computed
     release = policy.release_of(tool)
     return label if release is None else released(label, release)
+
+
+def _is_identical(earlier: _Write, later: Request) -> bool:
+    made = earlier.request
+    alike = made.tool.name == later.tool.name and made.arguments.keys() == later.arguments.keys()
+    return alike and not _differences(earlier, later)
 
 
 def _differences(earlier: _Write, later: Request) -> list[Label]:
@@ -142,9 +171,25 @@ def _copy(result: Part | Shaped, extra: Label) -> Part | Shaped:
     label = join(result.label, extra)
     if isinstance(result, Part):
         with suppress(Exception):
-            return Part(deepcopy(result.value), label)
+            return Part(deepcopy(result.value, _times_in(result.value)), label)
         return Part(result.value, label)
     if isinstance(result.value, dict):
         return Shaped({key: _copy(item, extra) for key, item in result.value.items()}, label, result.record)
     items = [_copy(item, extra) for item in result.value]
     return Shaped(tuple(items) if isinstance(result.value, tuple) else items, label, result.record)
+
+
+def _times_in(value: Any) -> dict[int, Any]:
+    """`from` knows a value by its identity, and `deepcopy` keeps that of every other immutable leaf."""
+    waiting, seen = [value], {}
+    while waiting:
+        if id(item := waiting.pop()) in seen:
+            continue
+        seen[id(item)] = item
+        if isinstance(item, dict):
+            waiting += [*item, *item.values()]
+        elif isinstance(item, list | tuple | set | frozenset):
+            waiting += item
+        else:
+            waiting += (fields_of(item) or {}).values()
+    return {key: item for key, item in seen.items() if isinstance(item, date | time | timedelta)}

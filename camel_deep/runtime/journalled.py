@@ -105,6 +105,10 @@ class JournalGate(OutcomeGate):
         given = bound.request
         arguments, places = self._tape.codec.unpack(past.arguments), (tuple(past.paths), tuple(past.hosts))
         conditions, self._recalled = unpack_label(past.conditions), past
+        if steps.labels_digest(given) != past.labels:
+            # The record has the label of earlier calls too. The gate has yet to find that it must join it.
+            conditions = given.conditions
+            arguments = {n: Part(p.value, given.arguments.get(n, p).label) for n, p in arguments.items()}
         request = given._replace(arguments=arguments, conditions=conditions, paths=places[0], hosts=places[1])
         return ToolRun(
             bound.values, given.arguments, given.conditions, call.line, self._calls + 1, self._policy, request
@@ -121,16 +125,9 @@ class JournalGate(OutcomeGate):
         if self._deferred:
             return CLEAN  # Its conditions have it.
         if self._recalled is not None:
-            # The recorded request has that label already, for which the used-up rule may not take it.
             assert self._bound is not None
-            made = self._bound.request
-            if steps.labels_digest(made) == self._recalled.labels:
+            if steps.labels_digest(self._bound.request) == self._recalled.labels:
                 return CLEAN
-            arguments = {
-                name: Part(part.value, made.arguments.get(name, part).label)
-                for name, part in request.arguments.items()
-            }
-            request = request._replace(arguments=arguments, conditions=made.conditions)
         return super()._used_up(request, decision)
 
     def _decide(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:

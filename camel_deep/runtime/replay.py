@@ -24,7 +24,7 @@ from camel_deep.runtime.job import Job, prepare
 from camel_deep.runtime.journalled import JournalGate
 from camel_deep.runtime.opened import Models
 from camel_deep.runtime.relabel import Relabeller, labels_by_reach
-from camel_deep.runtime.result import ResumeError, RunResult
+from camel_deep.runtime.result import WITHHELD, ResumeError, RunResult
 from camel_deep.runtime.run import Setup
 from camel_deep.runtime.tape import Refused, Tape, TapeEnded
 from camel_deep.runtime.team import roster
@@ -128,7 +128,7 @@ def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | Non
     finally:
         bridge.close()
     if relabeller is not None:
-        found.not_compared = relabeller.not_compared()
+        found.not_compared += relabeller.not_compared()
     if candidate is not None and (
         candidate.document.team.forbid or candidate.document.team != recorded.document.team
     ):
@@ -162,7 +162,10 @@ def _same_once(recorded: Policy, candidate: Policy, name: str) -> bool:
 def _answer_change(history: entries.RunHistory, labels: list[Label], candidate: Policy) -> list[Change]:
     refusals = (candidate.answer_refusal(label, history.start.principal) for label in labels)
     refusal = next(filter(None, refusals), None)
-    if history.end is None or (history.end.status == "done") == (refusal is None):
+    if (end := history.end) is None:
+        return []
+    was_shown = end.status == "done" and not (history.start.deferred and end.output == WITHHELD)
+    if was_shown == (refusal is None):
         return []
     was, now = ("deny", "allow") if refusal is None else ("allow", "deny")
     return [Change(None, None, "the answer", was, None, now, None, refusal.person if refusal else None)]
@@ -239,6 +242,19 @@ class _ReplayGate(JournalGate):
                 arguments=arguments, conditions=join(request.conditions, then.conditions)
             )
         return replace(run, request=request)
+
+    def _could_run(self, gated: Gated, call: HostCall, bound: Bound) -> bool:
+        """Whatever the candidate says, a call is skipped exactly if it was."""
+        could = super()._could_run(gated, call, bound)
+        if self.relabeller is None:
+            return could
+        assert self._completed is not None
+        if not isinstance(self._tape.peek(), entries.Skipped):
+            return could and not self._completed.holds(bound.request)
+        note = f"a retry's call of {gated.tool.name} that got another agent's result, which it now may not"
+        if not could and note not in self.found.not_compared:
+            self.found.not_compared.append(note)
+        return True
 
     def _stand(self, call: HostCall, request: Request) -> Standing:
         """The ledger is as recorded. What only the candidate has is counted from this run's own calls."""

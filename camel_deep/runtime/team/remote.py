@@ -13,6 +13,7 @@ from camel_deep.plan.meter import Fatal
 from camel_deep.policy import Request
 from camel_deep.policy.remote import CALL_REMOTE, Remote, address_problem
 from camel_deep.policy.team import Team
+from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.gate import Acting, Gated
 from camel_deep.runtime.team.stops import TaskFailed
 
@@ -79,6 +80,7 @@ class RemoteChild:
     def __init__(self, crew: Crew, member: Member, parent: Parent) -> None:
         self.read = CLEAN
         self._member, self._parent, self._policy = member, parent, crew.run.policy
+        self._on_replay = crew.run.reporter.replayed
         remote = crew.roster.team.agent(member.name).remote
         assert remote is not None
         self._url, self._is_used = remote.url, False
@@ -98,7 +100,9 @@ class RemoteChild:
         }
         call = HostCall(arguments=arguments, conditions=conditions, spread=CLEAN, line=assignment.line)
         acting = Acting(name, assignment.number, self._parent.exposure is not None)
-        gate = self._parent.gate.for_agent(acting, None, self._member.interrupted)
+        completed = CompletedWrites(self._parent.completed, acting.exposed)
+        completed.on_replay = self._on_replay
+        gate = self._parent.gate.for_agent(acting, completed, self._member.interrupted)
         gated = Gated(tool, self._policy.describe_tool(tool.facts))
         gated.overlaps = True
         try:
