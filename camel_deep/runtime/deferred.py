@@ -19,7 +19,11 @@ from camel_deep.labels import CLEAN, Label, Part
 from camel_deep.plan.host import HostCall, HostFunction
 from camel_deep.policy import Request
 from camel_deep.runtime import steps
+from camel_deep.runtime.closure import Unsafe
+from camel_deep.runtime.endings import Ending
 from camel_deep.runtime.gate import Acting
+from camel_deep.runtime.recorded import RecordedRun
+from camel_deep.runtime.result import WITHHELD, RunResult
 from camel_deep.runtime.run import Run
 from camel_deep.runtime.tape import Refused, Tape
 
@@ -114,14 +118,14 @@ def _detached_parts(parts: dict[str, Part]) -> dict[str, Part]:
     return {name: Part(value, _detached(label)) for name, (value, label) in parts.items()}
 
 
-class DeferredRun(Run):
+class DeferredRun(RecordedRun):
     """Its plan names the tool, and the arguments come from the record with the labels that they had."""
 
     def _host_functions(self, quarantine: Model | None, has_planner: bool) -> list[HostFunction]:
         assert self.tape is not None and self.tape.start is not None and self.tape.start.deferred
         deferred, codec = self.tape.start.deferred, self.tape.codec
         functions = super()._host_functions(quarantine, has_planner)
-        if (agent := deferred.get("agent", "main")) != "main":
+        if (agent := deferred.get("agent", "main")) != "main" or deferred.get("exposed"):
             assert self.roster is not None
             member = self.roster.members[agent]
             gate = self.gate.for_agent(Acting(agent, None, deferred["exposed"]), None, frozenset())
@@ -130,6 +134,14 @@ class DeferredRun(Run):
             if function.name == deferred["tool"]:
                 return [replace(function, signature=Signature(), call=_recorded(function, deferred, codec))]
         raise Refused(f"the queued call needs the tool {deferred['tool']}\nhelp: pass it in tools=")
+
+    def result(self, ending: Ending, earlier_output: Part | None = None) -> RunResult:
+        """Whoever is told "denied" takes it that the call did not run, and may make it again."""
+        result = super().result(ending, earlier_output)
+        ran = ending.status == "done" or isinstance(ending.outcome.halt, Unsafe)
+        if ran and result.status == "denied":
+            return replace(result, status="done", value=WITHHELD, error=None, label=None)
+        return result
 
 
 def _recorded(function: HostFunction, deferred: entries.Json, codec: Codec) -> Callable[[HostCall], Any]:
@@ -140,4 +152,4 @@ def _recorded(function: HostFunction, deferred: entries.Json, codec: Codec) -> C
 
 def kind_of(start: entries.Start) -> type[Run]:
     """Return the class that carries on or replays a recorded run."""
-    return Run if start.deferred is None else DeferredRun
+    return RecordedRun if start.deferred is None else DeferredRun
