@@ -214,8 +214,11 @@ class Briefing:
         }
 
     def _restore(self, recorded: dict[str, Any]) -> None:
+        from camel_deep.audit.errors import JournalError
         from camel_deep.audit.values import unpack_label
 
+        if recorded["version"] > VERSION:
+            raise JournalError("this run was recorded by a newer camel-deep. Upgrade to read it.")
         self.text, self.label = recorded["text"], unpack_label(recorded["label"])
         self._memory, self._digests = tuple(recorded["memory"]), recorded["skills"]
         self._folders = self._folders or list(map(Path, recorded["folders"]))

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from camel_deep.audit.errors import NoJournal
+from camel_deep.audit.errors import JournalError, NoJournal
 from camel_deep.tools.files import Backend, CompositeBackend, DiskBackend
 
 KIND = "endorsed"
@@ -44,6 +44,8 @@ class Endorsements(NamedTuple):
             row = shared_journal(self.disk.state_dir, create=False).ledger.get(KIND, self._name)
         except NoJournal:
             return []
+        if row is not None and row["version"] > VERSION:
+            raise JournalError(f"{self.path} was endorsed with a newer camel-deep. Upgrade to use it.")
         return [] if row is None else list(row["history"])
 
     def current(self) -> str | None:

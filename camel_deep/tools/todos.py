@@ -20,7 +20,8 @@ Priority = Literal["low", "medium", "high"]
 
 _BOXES: dict[str, Status] = {" ": "pending", "~": "in_progress", "X": "completed", "x": "completed"}
 _MARKS = {status: box for box, status in _BOXES.items()}
-_HEADER = re.compile(r"<!-- camel-deep todos, version ([0-9]{1,9}), last id ([0-9]{1,9}) -->\s*")
+_VERSIONED = re.compile(r"<!-- camel-deep todos, version ([0-9]{1,9})")
+_HEADER = re.compile(rf"{_VERSIONED.pattern}, last id ([0-9]{{1,9}}) -->\s*")
 _ITEM = re.compile(r"[-*] \[([ ~xX])\] ([0-9]{1,9})\. `([^`]+)` \((low|medium|high)(?:, `([^`]+)`)?\)\s*")
 _ESCAPE = re.compile(r"\\(?:[\\nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
 _LAST_ID = 999_999_999
@@ -44,9 +45,9 @@ class _List:
         self._after: list[str] = []
         others, text = self._before, text_of(data)
         for line in text.removesuffix("\n").split("\n") if text else ():
+            if (stated := _VERSIONED.match(line)) and int(stated[1]) > VERSION:
+                raise ValueError("the todo list was written by a later camel-deep: upgrade to use it")
             if header := _HEADER.fullmatch(line):
-                if int(header[1]) != VERSION:
-                    raise ValueError("the todo list was written by a later camel-deep: upgrade to use it")
                 self._last, others = max(self._last, int(header[2])), self._after
             elif item := _ITEM.fullmatch(line):
                 box, id, content, priority, category = item.groups("")

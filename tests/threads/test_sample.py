@@ -4,8 +4,11 @@ import shutil
 import time
 from pathlib import Path
 
-from camel_deep import Thread, list_threads
+import pytest
+
+from camel_deep import JournalError, Thread, list_threads
 from camel_deep.cli import main
+from camel_deep.runtime.durable import shared_journal
 from camel_deep.state import default_state_dir
 from tests.threads.support import World, history_of
 
@@ -35,3 +38,15 @@ def test_it_is_listed_shown_replayed_resumed_and_continued(monkeypatch, capsys):
     assert all(words in world.prompts[-1] for words in ("Ann has read her mail.", "Only count it."))
     assert world.say("send(job['mail'].sender, 'x')").status == "denied"
     assert main(["audit", "verify"]) == 0
+
+
+def test_a_later_format_is_refused_and_left_alone():
+    world = World()
+    world.done("x = 1")
+    journal = shared_journal(default_state_dir(), create=False)
+    later = journal.ledger.get("thread", world.thread.id) | {"format": 2, "more": True}
+    journal.amend([("thread", world.thread.id, later)])
+    for use in (world.reopen, list_threads, lambda: world.say("x")):
+        with pytest.raises(JournalError, match="newer camel-deep"):
+            use()
+    assert journal.ledger.get("thread", world.thread.id) == later
