@@ -184,6 +184,8 @@ class Thread:
         await self._talk.aclose()
 
     async def _converse(self, request: str | Reply, inputs: Mapping[str, Any] | None, kind: Any) -> RunResult:
+        if isinstance(request, Reply):
+            self._talk.check_own(request.run)
         setup = self._talk.setup
         turn = setup.turn._replace(schema=None if kind is None else OutputSchema(kind))
         talk = replace(self._talk, setup=replace(setup, inputs=inputs, turn=turn))

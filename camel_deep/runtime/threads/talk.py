@@ -8,11 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from camel_deep.audit import entries
+from camel_deep.audit.errors import UnknownRun
 from camel_deep.audit.journal import Journal
 from camel_deep.audit.values import unpack_label
-from camel_deep.labels import Label
+from camel_deep.labels import CLEAN, Label, join_all
 from camel_deep.models.summary import Earlier, Exchange
 from camel_deep.policy import PolicyError
+from camel_deep.policy.team import ROOT
 from camel_deep.runtime.destinations import check_listed
 from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.loop import do_task
@@ -123,12 +125,38 @@ class Talk:
 
     def turns(self) -> list[PastTurn]:
         """Return every turn that has not been erased. A plan that `[answer]` withholds is empty."""
-        state, journal, found = self.state(), self.journal, []
-        shown = state is not None and self._admits(unpack_label(state.read))
+        self.state()
+        journal, found = self.journal, []
         for row in store.members(journal, self.id):
             if turn := store.entry_at(journal, row["exchange"], entries.Exchange):
+                shown = self._admits_first_plan(row["run"])
                 found.append(PastTurn(row["run"], turn.task, turn.plan if shown else ""))
         return found
+
+    def _admits_first_plan(self, run: str) -> bool:
+        """Judge it by its own record, since new sources clear the label of the history."""
+        if not self.setup.policy.limits_answer:
+            return True
+        start = entries.load_run(self.journal, run).start
+        assert start.conversation is not None
+        found = store.state_from(start.conversation)
+        read = (found.read, start.conditions, start.briefings.get(ROOT, {}).get("label"))
+        label = join_all(map(unpack_label, read))
+        return label is CLEAN or (not store.sources_changed(found, self.setup.policy) and self._admits(label))
+
+    def check_own(self, run: str) -> None:
+        """Raise `ResumeError` for a run of another thread, or of none. Resuming says if it is unknown."""
+        with suppress(UnknownRun):
+            if isinstance(run, str) and entries.load_run(self.journal, run).start.thread != self.id:
+                raise ResumeError(
+                    f"run {run} is not a turn of thread {self.id}\nhelp: answer it where it was started"
+                )
+
+    def open_turn(self) -> entries.RunHistory | None:
+        """Return the last turn, if it has paused or was cut off."""
+        state = self.state()
+        history = entries.load_run(self.journal, state.last_run) if state and state.last_run else None
+        return history if history and history.end is None and not history.erased else None
 
     def last_result(self) -> RunResult | None:
         """Return how the last turn ended, from its record."""

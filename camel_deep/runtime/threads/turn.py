@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 from camel_deep.labels import CLEAN, Label, Part, join, join_all
 from camel_deep.runtime.course import Steered
 from camel_deep.runtime.endings import NOTHING_RAN, Ending, aborted
+from camel_deep.runtime.events import Notice
 from camel_deep.runtime.loop import Turn
+from camel_deep.runtime.provenance import in_words
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.structured import FEEDBACK, OutputSchema, judge
 
@@ -30,9 +32,9 @@ class RootTurn(Turn):
         """Do the task, and leave what it made to the thread."""
         run, conversation = self._run, self._run.conversation
         self._schema, self._has_schema = schema, has_schema
-        if conversation is not None:
-            self._read = join(self._read, conversation.read)
         run.briefing.warn(run.reporter.tell)
+        if conversation is not None:
+            self._take_on(conversation.read)
         try:
             run.course.check(steers=False)
             if summariser is not None:
@@ -46,6 +48,16 @@ class RootTurn(Turn):
             # It was aborted, or no further plan came. Any data could have used up the models' budget.
             self._stopped = join(self._stopped, run.everything())
         return self._leave(ending)
+
+    def _take_on(self, history: Label) -> None:
+        """Mending a memory file or a skill does not clear this label, which a denial would not explain."""
+        if not self._read.covers(history):
+            text = (
+                f"Every plan of this thread is labelled by its earlier turns: {in_words(history)}.\n"
+                "help: to be rid of that label, start a new thread"
+            )
+            self._run.reporter.tell(Notice(text), history)
+        self._read = join(self._read, history)
 
     def _prompt_tokens(self) -> int:
         return self._planner.tokens(self._task, self._interpreter.names)
