@@ -52,6 +52,9 @@ class Chat:
         self.denials: list[str] = []
         """Those of the last turn that had any."""
         self._state_flag = state_flag
+        self._same_state = "" if state_flag is None else ", with the same --state-dir"
+        self._follow_ups: list[str] = []
+        """Those that have not begun."""
         self._keyboard = Keyboard(self.screen, COMMANDS)
         self._steering = Steering()
         self._aborted = asyncio.Event()
@@ -87,9 +90,17 @@ class Chat:
         if recent:
             self.screen.block(f"Last task: {recent[-1].task}")
         if state is not None and store.sources_changed(state, talk.setup.policy):
+            gone = "variables" if state.read is None else "variables and the history"
             self.screen.say(
-                "Note:", "the policy's sources have changed, so the variables are dropped.", "yellow"
+                "Note:", f"the policy's sources have changed, so the {gone} are dropped.", "yellow"
             )
+        if (turn := talk.open_turn()) is not None:
+            state_of_it = "has not ended" if turn.question is None else "waits for an answer"
+            note = (
+                f"the last turn {state_of_it}. After a new task, the rest of it stays out of this thread.\n"
+                f"help: see it with: camel-deep show {turn.run}{self._same_state}"
+            )
+            self.screen.say("Note:", note, "yellow")
 
     async def run(self) -> None:
         loop, main = asyncio.get_running_loop(), asyncio.current_task()
@@ -103,8 +114,7 @@ class Chat:
             except (store.ThreadError, JournalError, ModelError, PolicyError, WorkspaceError) as error:
                 self.screen.say("Error:", str(error), "bold red")
         if self.talk.state() is not None:
-            flag = "" if self._state_flag is None else ", with the same --state-dir"
-            self.screen.block(f"help: to go on later, add --thread {self.talk.id}{flag}")
+            self.screen.block(f"help: to go on later, add --thread {self.talk.id}{self._same_state}")
 
     async def _handle(self, message: str) -> None:
         command = _COMMAND.fullmatch(message)
@@ -133,6 +143,8 @@ class Chat:
                 await self._keyboard.show(partial(finish, self.report, result, folder, self._state_flag))
 
     def _following_up(self, task: str) -> Coroutine[Any, Any, None]:
+        with suppress(ValueError):  # A steer that came too late is not among them.
+            self._follow_ups.remove(task)
         return self._keyboard.show(partial(self.screen.say, ">", task))
 
     async def _attend(self, work: Coroutine[Any, Any, None]) -> None:
@@ -148,6 +160,8 @@ class Chat:
             self._turn = None
             if turn.cancel():
                 await asyncio.wait([turn])
+            while self._follow_ups:  # A pause, an abort or an error drops them.
+                self.screen.say("Not done:", self._follow_ups.pop(0), "bold yellow")
         if turn.cancelled():
             self.report.interrupted()
         else:
@@ -158,7 +172,9 @@ class Chat:
         if command is None:
             self._note("Steer:" if self._steering.steer(line) else "Not sent:", line)
         elif command[1] == "/then" and command[2]:
-            self._note("Next:" if self._steering.follow_up(command[2]) else "Not sent:", command[2])
+            if taken := self._steering.follow_up(command[2]):
+                self._follow_ups.append(command[2].strip())
+            self._note("Next:" if taken else "Not sent:", command[2])
         elif command[1] == "/abort":
             self._abort()
         else:
