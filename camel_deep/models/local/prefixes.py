@@ -1,6 +1,6 @@
 """Keeps llama.cpp's state for the fixed start of the planner's prompt, which is slow to read on a CPU.
 
-A file covers the rules, tools, policy, instruction and examples: never a task or any data.
+A file covers the rules, tools, policy, instruction, memory and examples: never a task or a result.
 """
 
 from __future__ import annotations
