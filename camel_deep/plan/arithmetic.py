@@ -133,7 +133,7 @@ class Arithmetic(Variables):
 
         def identity(frame: Frame) -> Value:
             (a, first), (b, second) = left(frame), right(frame)
-            return (a is b or operators.are_one(a, b)) == (op is ast.Is), join(first, second).computed
+            return (a is b or operators.are_one(vm, a, b)) == (op is ast.Is), join(first, second).computed
 
         def order(frame: Frame) -> Value:
             a, first = left(frame)

@@ -192,6 +192,7 @@ class Compiler(Statements):
             opened = []
             for site, context, store in items:
                 opened.append((site, context(frame)))
+                site.perform(files.enter, opened[-1][1])
                 if store:
                     store(frame, picked(opened[-1][1], vm.pc))
             jump = body(frame)

@@ -13,7 +13,7 @@ from camel_deep.plan.library import operators
 from camel_deep.plan.library.attributes import set_attribute
 from camel_deep.plan.library.subscripts import set_item, store_known
 from camel_deep.plan.machine import PlanError
-from camel_deep.plan.scopes import Comprehension
+from camel_deep.plan.scopes import Comprehension, Scope
 from camel_deep.plan.site import NO_FRAME, Site, truth, within
 from camel_deep.plan.values import Function
 from camel_deep.plan.variables import Eval, Store, frame_maker
@@ -119,6 +119,7 @@ class Functions(Expressions):
         body, new_frame = compile_body(), frame_maker(self.scope)
         self.scope = outer
         # The caller answers for these by name, which holds only while their labels stay the caller's.
+        # So the conditions go onto the object, as they will anyway once the caller's branch ends.
         changed = [signature.names.index(name) for name in self.aliases.procedures[node].changed_parameters]
 
         def define(parent: Frame) -> Value:
@@ -130,7 +131,8 @@ class Functions(Expressions):
                 # Like any assignment, so that recursion cannot spell out a trusted value.
                 values_given, args = args, within(args, vm.pc)
                 for position in changed:
-                    if isinstance(values_given[position][0], Mutable):
+                    if isinstance(target := values_given[position][0], Mutable):
+                        target.label = join(target.label, vm.pc)
                         args[position] = values_given[position]
                 frame = new_frame(parent, args)
                 saved = vm.enter()
@@ -187,6 +189,8 @@ class Functions(Expressions):
         effects = self.aliases.effects[node, "inside"]
         variable = self.plan.names.variables.get(clause.target)
         slot = variable.slot if variable and variable.region is None else 0
+        # Where it can meet the variable of another clause or of a picked closure, each could add a letter.
+        takes_conditions = index > 0 or _sees_picked_variables(self.scope)
 
         def run(frame: Frame, collected: _Collected, source: Value | None) -> None:
             source = source or iterable(frame)
@@ -196,7 +200,7 @@ class Functions(Expressions):
             try:
                 for item in site.iterate(source):
                     vm.fuel -= steps
-                    local = vm.local
+                    local = vm.pc if takes_conditions else vm.local
                     if local is not item[1] and local is not CLEAN:
                         item = picked(item, local)
                     if slot:
@@ -301,6 +305,13 @@ class Functions(Expressions):
             return site.new_iterator("generator", _guard(site, generate(frame, iterate[0](source), 0)))
 
         return lambda frame: site.evaluate(start, new_frame(frame, []), first(frame))
+
+
+def _sees_picked_variables(comprehension: Scope) -> bool:
+    """Say whether it is inside more than the plan itself, or one function of the plan's top level."""
+    around = comprehension.parent
+    assert around is not None
+    return around.is_comprehension or around.depth > 1
 
 
 def _is_a_new_choice(made: Any, item: Value) -> bool:

@@ -96,11 +96,14 @@ class Resolver:
             variable.deleted = variable.deleted or deletes
         for node, scope, binder in self._reads:
             variable = self.variables[node] = self._find(node.id, scope)
+            bound = binder is (variable.scope or self.top) and not variable.deleted
             if variable.scope is None:
                 self.global_reads.append(node)
-            elif variable.scope.is_comprehension and _outlives(scope, variable.scope):
-                variable.region = variable.region or Region()
-            bound = binder is (variable.scope or self.top) and not variable.deleted
+            elif variable.scope.is_comprehension:
+                # What an earlier round left in it tells whether an inner loop ran.
+                left_over = not bound or variable.assignments > 1
+                if left_over or _outlives(scope, variable.scope):
+                    variable.region = variable.region or Region()
             if not bound and variable.predefined is UNBOUND:
                 self.doubtful.add(node)
         for scope in self.scopes.values():

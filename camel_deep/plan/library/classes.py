@@ -191,7 +191,9 @@ def _enum(site: Site, name: str, parents: tuple[Any, ...], lines: Sequence[tuple
             raise TypeError("an enum's members need plain names, and text or numbers as values")
         if len(parts) > 1 and issubclass(parents[0], str | int):
             raise TypeError("each member of this enum needs one value")
-        values.append((member, plain))
+        # Python writes the member's value into an `auto()`, which the plan may still hold.
+        fresh = tuple(enum.auto() if type(part) is enum.auto else part for part in parts)
+        values.append((member, fresh if type(plain) is tuple else fresh[0]))
     return parents[-1](name, values, module="__main__", type=parents[0] if len(parents) > 1 else None)
 
 

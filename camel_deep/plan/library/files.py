@@ -7,7 +7,7 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from camel_deep.labels import CLEAN, join
+from camel_deep.labels import CLEAN, Label, join
 from camel_deep.plan.heap import NONE, Dict, Value
 from camel_deep.plan.hostcalls import call_host
 from camel_deep.plan.library.table import function, members, method, properties
@@ -30,11 +30,14 @@ _EMPTY: Value = ("", CLEAN)
 class Stream(Iter):
     """An open file. Its one label covers the text and the position."""
 
-    __slots__ = ("buffer", "closed", "mode", "path")
+    __slots__ = ("buffer", "closed", "entered", "mode", "opened_by", "path")
 
     buffer: io.StringIO
     closed: bool
+    entered: bool
     mode: str
+    opened_by: Label
+    """What decided its mode, and so whether it is written."""
     path: Value
 
 
@@ -56,7 +59,7 @@ def _new_stream(site: Site, text: Any, newline: Any, mode: str, path: Value) -> 
     site.vm.reserve(4 * len(text or ""))
     stream: Stream = site.new_iterator("TextIO", iter(()), Stream)[0]
     stream.buffer, stream.mode, stream.path = io.StringIO(text, newline), mode, path
-    stream.closed = False
+    stream.closed = stream.entered = False
     stream.source = _Lines(site, stream)
     stream.label = stream.label.computed
     return stream
@@ -98,10 +101,12 @@ def _open(
     newline: Value = NONE,
 ) -> Value:
     letter, text = site.plain(mode)[0], _EMPTY
+    opened_by = site.vm.local
     if letter in "ra":
         text = _read_file(site, file) if letter == "r" else _existing(site, file)
     ending = site.plain(newline)
     stream = _new_stream(site, site.plain(text), ending if letter == "r" else ending or "", letter, file)
+    stream.opened_by = opened_by
     stream.buffer.seek(0, io.SEEK_SET if letter == "r" else io.SEEK_END)
     return stream, CLEAN
 
@@ -119,15 +124,20 @@ def _existing(site: Site, path: Value) -> Value:
         return "", failure.label
 
 
+def enter(site: Site, file: Value) -> None:
+    """Begin a `with` block. Its file must be new, or data could pick which of several gets closed."""
+    stream = site.look(file)
+    if not isinstance(stream, Stream) or stream.site is not site or stream.entered:
+        raise TypeError("`with` works only on the built-in open(...) or io.StringIO(...)")
+    stream.entered = True
+
+
 def close(site: Site, file: Value) -> Value:
     """End a `with` block: write the file, if it was opened for that."""
-    stream = file[0]
-    if not isinstance(stream, Stream):
-        raise TypeError(
-            f"'{type_name(site.look(file))}' object does not support the context manager protocol"
-        )
+    stream: Stream = file[0]
     stream.closed = True
     if stream.mode in ("w", "x", "a"):
+        site.vm.depend(stream.opened_by.selected)
         content = stream.buffer.getvalue(), join(stream.shape(), file[1]).computed
         overwrite = {"overwrite": (stream.mode != "x", CLEAN)}
         call_host(site, site.vm.host["write_file"], (stream.path, content), overwrite)

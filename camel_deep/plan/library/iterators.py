@@ -16,6 +16,7 @@ from camel_deep.labels import CLEAN, Label, join, join_all
 from camel_deep.plan.heap import NONE, Dict, List, Value, picked
 from camel_deep.plan.library.operators import binary
 from camel_deep.plan.library.table import CLASS_MEMBERS, FALSE, entry, function, members
+from camel_deep.plan.machine import Machine
 from camel_deep.plan.site import Site, type_name, within
 from camel_deep.plan.values import Does, Iter, View
 
@@ -90,9 +91,34 @@ def _zip(site: Site, /, *iterables: Value, strict: Value = FALSE) -> Value:
     return site.new_iterator("zip", _rows(site, rows, width))
 
 
+class _Picked:
+    """Puts what picked each element onto it, for a function that will compute with it.
+
+    What only the consumer has looked at is left out, so a filter after a `map` still just selects.
+    """
+
+    def __init__(self, vm: Machine, source: Iterator[Value]) -> None:
+        self.vm = vm
+        self.source = source
+        self.by = CLEAN
+
+    def __iter__(self) -> Iterator[Value]:
+        return self
+
+    def __next__(self) -> Value:
+        vm = self.vm
+        outer, vm.local = vm.local, CLEAN
+        try:
+            item = next(self.source)
+        finally:
+            self.by = join(self.by, vm.local)
+            vm.local = join(outer, vm.local)
+        return picked(item, self.by)
+
+
 @function("map", _CALLING)
 def _map(site: Site, callee: Value, first: Value, /, *others: Value) -> Value:
-    sources = [site.iterate(iterable) for iterable in (first, *others)]
+    sources = [_Picked(site.vm, site.iterate(iterable)) for iterable in (first, *others)]
     return site.new_iterator("map", map(_caller(site, callee), *sources))
 
 
@@ -226,7 +252,7 @@ def _cycle(site: Site, iterable: Value, /) -> Value:
 
 @function("itertools.pairwise", _LAZY)
 def _pairwise(site: Site, iterable: Value, /) -> Value:
-    return site.new_iterator("pairwise", _tuples(itertools.pairwise(site.iterate(iterable))))
+    return site.new_iterator("pairwise", _rows(site, itertools.pairwise(site.iterate(iterable)), CLEAN))
 
 
 @function("itertools.batched", _LAZY)
@@ -281,7 +307,7 @@ def _groupby(site: Site, iterable: Value, key: Value = NONE) -> Value:
         value = site.invoke(key, item) if keyed else item
         return _Rank(site.plain(value), value)
 
-    groups = itertools.groupby(site.iterate(iterable), rank)
+    groups = itertools.groupby(_Picked(site.vm, site.iterate(iterable)), rank)
     return site.new_iterator(
         "groupby", _tuples((first.value, site.new_iterator("_grouper", group)) for first, group in groups)
     )
@@ -299,11 +325,14 @@ class _Rank:
 
 
 def _rows(site: Site, rows: Iterator[tuple[Value, ...]], width: Label) -> Iterator[Value]:
-    """Label tuples whose length was decided by `width`, and pay for wide ones."""
+    """Label tuples whose length was decided by `width`, and pay for wide ones.
+
+    Each also takes on what picked its elements, or joining them would give a trusted text of picked letters.
+    """
 
     def row(items: tuple[Value, ...]) -> Value:
         site.vm.spend(len(items) >> 3)
-        return items, width
+        return items, join(width, site.vm.local.selected)
 
     return map(row, rows)
 

@@ -204,10 +204,13 @@ def compare(site: Site, op: Operator, left: Value, right: Value) -> Value:
     return site.computed(ORDERINGS[op](*site.plain_each((left, right))))
 
 
-def are_one(a: Any, b: Any) -> bool:
+def are_one(vm: Machine, a: Any, b: Any) -> bool:
     """Say whether two objects count as identical. For these, `is` would show what a cache holds."""
     if type(a) is not type(b) or isinstance(a, type):
         return False
+    if type(a) is str:
+        vm.spend(len(a) >> 16)
+        return bool(a == b)
     return (isinstance(a, Pattern) or typeforms.is_type(a)) and bool(a == b)
 
 
