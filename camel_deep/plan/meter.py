@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
 from collections.abc import Callable
@@ -68,6 +69,18 @@ class Spent:
     seconds: float = 0.0
     tool_calls: int = 0
     output_bytes: int = 0
+    allocated: int = 0
+    measured_at: int = 0
+    """What `allocated` was when the process was last measured."""
+    grown: int = 0
+    resident_base: int | None = None
+
+    def reclaim(self, limits: Limits) -> None:
+        """Free the variables of finished tasks, which are in cycles, once memory is worth the time."""
+        if self.grown > (limits.memory_mb << 20) // 8:
+            before = _resident_bytes()
+            gc.collect()
+            self.grown = max(0, self.grown - (before - _resident_bytes()))
 
 
 class Meter:
@@ -85,10 +98,6 @@ class Meter:
         self._has_stack_room = False
         self._banked = 0
         self.deadline = 0.0
-        self._allocated = 0
-        self._next_measurement = self.memory_bytes // 32
-        self._resident_base: int | None = None
-        self._grown = 0
 
     def exceeded(self, name: str, what: str) -> LimitError:
         """Describe the limit called `name` in the policy."""
@@ -98,7 +107,7 @@ class Meter:
     def start(self) -> None:
         """Start the clock for one plan."""
         self.deadline = monotonic() + self.limits.seconds - self.spent.seconds
-        self._resident_base = None
+        self.spent.resident_base = None
 
     def bank(self) -> None:
         """Bring `spent` up to date, before the host or another interpreter has a turn."""
@@ -118,8 +127,8 @@ class Meter:
     def waited(self, seconds: float) -> None:
         """Leave out time that the host spent, and what it allocated meanwhile, such as a model."""
         self.deadline = monotonic() + self.limits.seconds - self.spent.seconds
-        if seconds > _LONG_WAIT_SECONDS and self._resident_base is not None:
-            self._resident_base = _resident_bytes() - self._grown
+        if seconds > _LONG_WAIT_SECONDS and self.spent.resident_base is not None:
+            self.spent.resident_base = _resident_bytes() - self.spent.grown
 
     def spend(self, steps: int) -> None:
         """Count steps."""
@@ -135,7 +144,7 @@ class Meter:
         self.fuel = self._granted = max(0, min(_STEPS_BETWEEN_CHECKS, self.limits.steps - self.spent.steps))
         if self.spent.steps > self.limits.steps:
             raise self.exceeded("steps", "the plan took too many steps")
-        self._allocated += spent * _MOST_BYTES_PER_STEP
+        self.spent.allocated += spent * _MOST_BYTES_PER_STEP
         if self.poll is not None:
             self.poll()
         self.check_clock()
@@ -168,14 +177,15 @@ class Meter:
         """
         if size > self.memory_bytes:
             raise self.out_of_memory()
-        self._allocated += max(size, 0)
-        if self._allocated < self._next_measurement:
+        spent = self.spent
+        spent.allocated += max(size, 0)
+        if spent.allocated < spent.measured_at + self.memory_bytes // 32:
             return
-        self._next_measurement = self._allocated + self.memory_bytes // 32
-        if self._resident_base is None:
-            self._resident_base = _resident_bytes() - self._grown
-        self._grown = max(0, _resident_bytes() - self._resident_base)
-        if min(self._grown + size, self._allocated) > self.memory_bytes:
+        spent.measured_at = spent.allocated
+        if spent.resident_base is None:
+            spent.resident_base = _resident_bytes() - spent.grown
+        spent.grown = max(0, _resident_bytes() - spent.resident_base)
+        if min(spent.grown + size, spent.allocated) > self.memory_bytes:
             raise self.out_of_memory()
         self.check_clock()
 

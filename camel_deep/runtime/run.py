@@ -106,6 +106,8 @@ class Run:
         self.course = self.gate.course = Course(setup.turn.helm, tape)
         self.allowance = Allowance(policy.limits)
         self._delegates: list[Interpreter] = []
+        self._retired = CLEAN
+        """All that the delegates whose tasks are over had been given."""
         if completed is not None:
             completed.on_replay = self.reporter.replayed
         briefings = Briefings(setup.guidance, setup.team.subagents, tape, completed is not None)
@@ -160,8 +162,14 @@ class Run:
 
     def new_interpreter(self, functions: list[HostFunction]) -> Interpreter:
         """Return one with variables of its own, under the limits that the whole team shares."""
+        self._spent.reclaim(self.policy.limits)
         self._delegates.append(self._interpreter(functions, Interpreter))
         return self._delegates[-1]
+
+    def retire(self, interpreter: Interpreter) -> None:
+        """Let go of a delegate's variables, which count against `memory_mb` until then."""
+        self._delegates.remove(interpreter)
+        self._retired = join(self._retired, interpreter.received)
 
     def everything(self) -> Label:
         """Return the label of all that the team has been given or has acted on.
@@ -170,7 +178,7 @@ class Run:
         """
         own = join(self.interpreter.received, self.conditions)
         calls = (label_of(entry.request) for entry in self.record.entries)
-        rest = join_all([*(each.received for each in self._delegates), *calls, self._sent])
+        rest = join_all([*(each.received for each in self._delegates), self._retired, *calls, self._sent])
         if own.covers(rest):
             return own
         origin = Origin("this run", None, None, None, not rest.trust, rest.classes, rest.readers)
