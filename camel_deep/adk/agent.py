@@ -178,7 +178,7 @@ class DeepAgent(Ours):
         else:
             answer: Choice = "approve" if request.confirmed else "reject"
             asked = Reply(request.run, answer, request.question, f"adk:{ctx.session.user_id}")
-            talk = replace(talk, setup=replace(setup, inputs=None))
+            talk = replace(talk, setup=replace(talk.setup, inputs=None))
         results: list[RunResult] = []
         async with aclosing(talk.converse(asked, lambda _: hand_over(results[-1]))) as turns:
             async for result in turns:

@@ -16,7 +16,8 @@ from typing import Any
 from google.adk.agents import InvocationContext
 from google.adk.events import Event
 
-from camel_deep.adk.events import METADATA_KEY
+from camel_deep.adk.events import METADATA_KEY, METADATA_VERSION
+from camel_deep.adk.task import NoTask
 from camel_deep.labels import Label, Part
 from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.handing import coming_from, label_as_json, label_from_json
@@ -68,8 +69,14 @@ def opened(ctx: InvocationContext, event: Event) -> Part | None:
 
 
 def claimed(event: Event) -> Label | None:
-    """Return the label that an event claims for its answer. It is good only for tightening another."""
-    return label_from_json(facts_of(event).get("label"))
+    """Return the label that an event claims for its answer. It is good only for tightening another.
+
+    Raises `NoTask` for a later release's event, since to pass over its label would lose classes.
+    """
+    facts = facts_of(event)
+    if isinstance(version := facts.get("version"), int | float) and version > METADATA_VERSION:
+        raise NoTask("This session has events from a newer camel-deep. Upgrade, or start a new session.")
+    return label_from_json(facts.get("label"))
 
 
 def _mac(ctx: InvocationContext, event: Event, said: dict[str, Any]) -> str:

@@ -95,10 +95,8 @@ class Step:
             return talk
         self._key = seals.load_key(Path(talk.setup.state_dir or ""))
         self.conditions = self._conditions()
-        if resumes:
-            return talk
-        setup = replace(talk.setup, conditions=self.conditions)
-        if (data := self._upstream()) is None:
+        setup = replace(talk.setup, conditions=self.conditions)  # A resumed turn's follow-ups need them too.
+        if resumes or (data := self._upstream()) is None:
             return replace(talk, setup=setup)
         setup = replace(setup, inputs={**(setup.inputs or {}), UPSTREAM: Handed(data)})
         return replace(talk, setup=setup, instruction="\n\n".join(filter(None, [talk.instruction, _ABOUT])))

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from opentelemetry import trace
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 
-from camel_deep.labels import CLEAN, Label, Part, Shaped, join, join_all
+from camel_deep.labels import Label, Part, Shaped, join, join_all
 from camel_deep.plan.host import HostError
 from camel_deep.runtime.controls import may_run_or_queue
 from camel_deep.runtime.gate import Gate, Gated, Stopped
@@ -71,9 +71,10 @@ class Trace:
             "camel_deep.run.resumed": resumed,
             "camel_deep.policy.digest": self._policy.digest,
         }
-        with self._span("invoke_agent", "main", CLEAN, facts) as span, _labelled(None):
+        cause = self._cause()
+        with self._span("invoke_agent", "main", cause, facts) as span, _labelled(None):
             if task is not None and not resumed:
-                self._content(span, "gen_ai.input.messages", CLEAN, [_message("user", task)])
+                self._content(span, "gen_ai.input.messages", cause, [_message("user", task)])
             result = work()
             span.set_attribute("camel_deep.run.status", result.status)
             if result.status not in ("done", "paused"):
@@ -81,6 +82,14 @@ class Trace:
             elif result.status == "done" and result.label is not None:
                 self._content(span, "gen_ai.output.messages", result.label, [_reply(result.answer)])
             return result
+
+    def _cause(self) -> Label:
+        """Return what decided that there is a run: a pipeline's branch, or all that queued a call."""
+        history = self._tape.history if self._tape else None
+        if history is None or history.start.deferred is None:
+            return self.run.began_under
+        call = history.calls[0]
+        return join_all([call.conditions, *(part.label for part in call.arguments.values())])
 
     @contextmanager
     def planning(self, agent: str, read: Label) -> Iterator[None]:
