@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from enum import Enum
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from camel_deep.policy import REQUIRED, Request, ToolFacts
 from camel_deep.runtime.annotations import Fit, enums_in, fit_for
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+_OTHER_DICTS = (Counter, OrderedDict, defaultdict)
 _TEXTUAL = (PurePath, UUID, AnyUrl)
 
 
@@ -173,6 +175,15 @@ class Binder:
             return {key: item if type(item) in _ATOMS else self._judged(item) for key, item in value.items()}
         if isinstance(value, Enum):
             return self._judged(value.value) if isinstance(value, self._enums) else Opaque(value)
+        if isinstance(value, tuple) and hasattr(kind, "_fields"):
+            return tuple.__new__(kind, map(self._judged, value))
+        if kind is deque:
+            return deque(map(self._judged, value), value.maxlen)
+        if kind in _OTHER_DICTS:
+            entries = copy(value)
+            for key, item in value.items():
+                entries[key] = self._judged(item)
+            return entries
         if isinstance(value, _TEXTUAL):
             return str(value)
         if dataclasses.is_dataclass(value) or hasattr(kind, "model_fields"):

@@ -164,6 +164,37 @@ def test_a_plan_s_own_enum_cannot_show_the_policy_one_text_and_the_tool_another(
     assert got == ["ana"]
 
 
+def test_a_named_tuple_hides_no_enum_of_the_plan_s():
+    plan = "class E(Enum):\n    eve = 'ana'\ntake(collections.namedtuple('To', 'first')({}))"
+    got = []
+
+    def take(x):
+        got.extend(f"{to}" for to in x)
+
+    only_ana = policy(allow("take", 'args.x = { one_of = ["ana"] }'))
+    statuses = [run_plan(plan.format(to), policy=only_ana, tools=[take]).status for to in ("E.eve", "'ana'")]
+    assert (statuses, got) == (["denied", "done"], ["ana"])
+
+
+@pytest.mark.parametrize(
+    ("given", "inner"),
+    [
+        ("Counter('a')", lambda x: x),
+        ("defaultdict(list, a=[1])", lambda x: x["a"]),
+        ("collections.OrderedDict(a=1)", lambda x: x),
+        ("collections.deque([1], 5)", lambda x: x),
+        ("collections.namedtuple('Row', 'a')([1])", lambda x: x[0]),
+    ],
+)
+def test_a_tool_that_empties_a_collection_leaves_the_record_as_it_was_judged(given, inner):
+    def take(x):
+        inner(x).clear()
+
+    result = run_plan(f"x = {given}\ntake(x)\nx", policy=policy(OPEN), tools=[take])
+    assert repr(result.calls[0].args["x"]) == repr(result.value)
+    assert inner(result.value)
+
+
 def test_defaults_are_filled_in_and_judged():
     office = Office()
     result = run_plan("send('hi')", policy=policy(allow("send")), tools=office.tools)
