@@ -189,8 +189,7 @@ class Functions(Expressions):
         effects = self.aliases.effects[node, "inside"]
         variable = self.plan.names.variables.get(clause.target)
         slot = variable.slot if variable and variable.region is None else 0
-        # Where it can meet the variable of another clause or of a picked closure, each could add a letter.
-        takes_conditions = index > 0 or _sees_picked_variables(self.scope)
+        takes_conditions = _meets_picked_variables(self.scope, index)
 
         def run(frame: Frame, collected: _Collected, source: Value | None) -> None:
             source = source or iterable(frame)
@@ -281,6 +280,8 @@ class Functions(Expressions):
         clauses = [(self.target(clause.target), self._condition(clause)) for clause in node.generators]
         inner = [self.expression(clause.iter) for clause in node.generators[1:]]
         iterate = [self.site(clause).iterate for clause in node.generators]
+        # What an earlier clause depended on is in `local` already.
+        takes_conditions = _meets_picked_variables(self.scope, 0)
         self.scope = outer
 
         def generate(frame: Frame, source: Iterator[Value], index: int) -> Iterator[Value]:
@@ -288,7 +289,7 @@ class Functions(Expressions):
             store, test = clauses[index]
             for item in source:
                 vm.fuel -= steps
-                store(frame, picked(item, vm.local))
+                store(frame, picked(item, vm.pc if takes_conditions else vm.local))
                 if test is not None and not site.is_true(test(frame)):
                     continue
                 if index < len(inner):
@@ -307,11 +308,14 @@ class Functions(Expressions):
         return lambda frame: site.evaluate(start, new_frame(frame, []), first(frame))
 
 
-def _sees_picked_variables(comprehension: Scope) -> bool:
-    """Say whether it is inside more than the plan itself, or one function of the plan's top level."""
+def _meets_picked_variables(comprehension: Scope, clause: int) -> bool:
+    """Say whether a clause can see the variable of an outer loop, or of a closure that data picked.
+
+    Its own variable must then take on the conditions, or each could add one letter to a trusted text.
+    """
     around = comprehension.parent
     assert around is not None
-    return around.is_comprehension or around.depth > 1
+    return clause > 0 or around.is_comprehension or around.depth > 1
 
 
 def _is_a_new_choice(made: Any, item: Value) -> bool:

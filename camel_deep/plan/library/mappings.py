@@ -8,7 +8,7 @@ from typing import Any
 
 from camel_deep.labels import CLEAN, Label, join
 from camel_deep.plan.heap import NONE, DefaultDict, Dict, Keyed, Record, Value
-from camel_deep.plan.library.table import CLASS_MEMBERS, constructor, entry, method, native
+from camel_deep.plan.library.table import CLASS_MEMBERS, constructor, entry, method
 from camel_deep.plan.lift import lift_key
 from camel_deep.plan.site import Site, type_name
 from camel_deep.plan.values import Bound, Builtin, Does, Function, View
@@ -247,7 +247,15 @@ def _counting(name: str, sign: int) -> None:
 
 _counting("update", 1)
 _counting("subtract", -1)
-method(Counter, "most_common", Does.NESTS)(native(Counter.most_common))
+
+
+@method(Counter, "most_common", Does.HOLDS)
+def _most_common(site: Site, self: Value, /, n: Value = NONE) -> Value:
+    """Like a sort, the counts only select the order."""
+    counts, most = site.plain_each((self, n))
+    site.vm.depend(join(self[1], self[0].extent()))
+    keys = (key for key, _ in counts.most_common(most))
+    return site.new_list(list(site.entries(self[0], self[1], "items", keys)))
 
 
 @method(Counter, "total")
