@@ -167,6 +167,7 @@ def _export(options: argparse.Namespace, report: Report) -> Exit:
 
 def _erase(options: argparse.Namespace, report: Report) -> Exit:
     from camel_deep.audit.journal import Journal
+    from camel_deep.cli.approval import account
     from camel_deep.runtime.threads import store
 
     with as_usage_error(UnknownRun), Journal.open_existing(state_dir(options)) as journal:
@@ -176,9 +177,9 @@ def _erase(options: argparse.Namespace, report: Report) -> Exit:
         if run != options.run and len(options.run) < _SHORTEST_ID_TO_ERASE:
             raise UsageError(f"an erase cannot be undone.\nhelp: give more of the run's id: {run}")
         queued, thread = _public(journal, run, "queued"), _public(journal, run, "thread")
-        new = journal.erase(run, by=_account())
+        new = journal.erase(run, by=account())
         for each in queued:
-            if journal.erase(each, by=_account()):
+            if journal.erase(each, by=account()):
                 report.screen.say("Erased", f"the call that it queued as {each}.", "bold green")
     _print_json(options, report, status="erased", run=run, error=None)
     if new:
@@ -200,10 +201,11 @@ def _erase(options: argparse.Namespace, report: Report) -> Exit:
 
 
 def _erase_thread(journal: Journal, options: argparse.Namespace, report: Report) -> Exit:
+    from camel_deep.cli.approval import account
     from camel_deep.runtime.threads import store
 
     try:
-        runs = store.erase(journal, store.find(journal, options.run), _account())
+        runs = store.erase(journal, store.find(journal, options.run), account())
     except store.ThreadError as error:
         raise UsageError(str(error)) from None
     _print_json(options, report, status="erased", run=options.run, error=None)
@@ -269,15 +271,6 @@ def _kept_elsewhere(options: argparse.Namespace) -> tuple[bytes | None, list[Hea
     with as_usage_error():
         key = None if options.public_key is None else read_public_key(options.public_key)
         return key, [head for file in options.checkpoint for head in read_checkpoints(file)]
-
-
-def _account() -> str:
-    import pwd
-
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return f"uid {os.getuid()}"
 
 
 def _print_json(options: argparse.Namespace, report: Report, **record: Any) -> None:

@@ -1,6 +1,9 @@
 """A small office with a team. Its planners are scripted, and stand in for models."""
 
 import re
+import threading
+
+import pytest
 
 from camel_deep import Labeled, Policy, resume_run, run_plan
 from camel_deep.audit import entries
@@ -8,6 +11,7 @@ from camel_deep.audit.journal import Journal
 from camel_deep.runtime.replay import replay
 from camel_deep.testing import ScriptedModel
 
+PATIENCE = 30
 RULES = """
 version = 1
 
@@ -58,6 +62,14 @@ delegates = ["helper"]
 exposed = true
 delegates = ["helper"]
 """
+
+
+class Crash(BaseException):
+    """Stands in for the death of the process."""
+
+
+def fan(*tasks):
+    return f"parallel([subtask('helper', t) for t in {list(tasks)}])"
 
 
 def by_task(scripts):
@@ -111,6 +123,22 @@ class Office:
 
     def run(self, plan, **options):
         return run_plan(plan, **(self.given | options))
+
+    def resume_after_crash(self, plan):
+        """Cut a run off while two calls of `wait` are in flight, and resume it."""
+        both = threading.Barrier(2)
+
+        def die(name):
+            both.wait(PATIENCE)
+            raise Crash
+
+        self.on_wait = die
+        with pytest.raises(Crash):
+            self.run(plan)
+        with Journal.open_existing(self.state) as journal:
+            (run,) = (each.run for each in journal.runs())
+        self.on_wait = lambda name: None
+        return resume_run(run, **self.given)
 
     def answer(self, paused, answer="approve", **options):
         asked = {"answer": answer, "pending_id": paused.pending.id, "approver": "bo"}

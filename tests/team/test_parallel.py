@@ -7,22 +7,11 @@ import time
 
 import pytest
 
-from camel_deep import arun_plan, resume_run
+from camel_deep import arun_plan
 from camel_deep.audit import entries
-from camel_deep.audit.journal import Journal
 from camel_deep.runtime.events import CallDecided
 from camel_deep.runtime.team.config import DynamicTaskConfig
-from tests.team.support import RULES, Office
-
-PATIENCE = 30
-
-
-def fan(*tasks):
-    return f"parallel([subtask('helper', t) for t in {list(tasks)}])"
-
-
-class Crash(BaseException):
-    """Stands in for the death of the process."""
+from tests.team.support import PATIENCE, RULES, Office, fan
 
 
 def test_tasks_overlap_up_to_the_bound_and_results_keep_their_order():
@@ -135,19 +124,7 @@ def test_a_tool_in_flight_is_recorded_when_another_task_ends_the_run(tmp_path):
 def test_after_a_crash_each_call_in_flight_is_asked_about(tmp_path):
     rules = RULES.replace(', "wait"]\ntrust =', "]\ntrust =") + '[[allow]]\ntools = ["wait"]\nmax_calls = 2'
     office = Office({"A": "send('a')\nwait('a')\n1", "B": "wait('b')\n2"}, rules=rules, state=tmp_path)
-    both = threading.Barrier(2)
-
-    def die(name):
-        both.wait(PATIENCE)
-        raise Crash
-
-    office.on_wait = die
-    with pytest.raises(Crash):
-        office.run(fan("A", "B"))
-    with Journal.open_existing(tmp_path) as journal:
-        (run,) = (each.run for each in journal.runs())
-    office.on_wait = lambda name: None
-    first = resume_run(run, **office.given)
+    first = office.resume_after_crash(fan("A", "B"))
     second = office.answer(first, "retry")
     assert (first.pending.about, second.pending.about) == ("outcome", "outcome")
     result = office.answer(second, "skip")

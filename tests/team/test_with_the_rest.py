@@ -2,19 +2,16 @@
 
 import asyncio
 import json
-import threading
 
 import pytest
 
-from camel_deep import Policy, create_deep_agent, resume_run, run_plan
-from camel_deep.audit.journal import Journal
+from camel_deep import Policy, create_deep_agent, run_plan
 from camel_deep.cli import main
 from camel_deep.cli.report import _place_of
 from camel_deep.runtime.loop import run_task
 from camel_deep.testing import ScriptedModel
 from camel_deep.verify import UnsafeTeam
-from tests.team.support import Office
-from tests.team.test_parallel import PATIENCE, Crash, fan
+from tests.team.support import Office, fan
 
 NEVER_LOADED = 'version = 1\n[[allow]]\ntools = ["%s"]\n[closure]\nforbid = ["calls:post"]\n'
 
@@ -119,20 +116,7 @@ def test_an_attachment_has_the_classes_of_every_source_that_read_file_has(select
 
 
 def test_a_question_after_a_crash_is_listed_under_its_own_call(tmp_path):
-
     office = Office({"A": "wait('a')", "B": "wait('b')"}, state=tmp_path)
-    both = threading.Barrier(2)
-
-    def die(name):
-        both.wait(PATIENCE)
-        raise Crash
-
-    office.on_wait = die
-    with pytest.raises(Crash):
-        office.run(fan("A", "B"))
-    with Journal.open_existing(tmp_path) as journal:
-        (run,) = (each.run for each in journal.runs())
-    office.on_wait = lambda name: None
-    first = resume_run(run, **office.given)
+    first = office.resume_after_crash(fan("A", "B"))
     for paused in (first, office.answer(first, "skip")):
         assert paused.calls[_place_of(paused.pending, paused.calls)].args == paused.pending.args
