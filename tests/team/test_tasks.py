@@ -1,6 +1,7 @@
 """One task at a time: what crosses between a parent and a child, and what binds them both."""
 
 import asyncio
+import tracemalloc
 
 import pytest
 
@@ -123,6 +124,19 @@ def test_limits_bind_the_whole_team(limit, child):
     assert office.run('x = task("helper", "Go")').status == "done"
     result = office.run('for n in range(6):\n    x = task("helper", "Go")')
     assert result.status == "failed" and limit in result.error
+
+
+@pytest.mark.parametrize(("task_id", "status"), [("None", "done"), ("str(n)", "failed")])
+def test_the_teams_memory_is_one_allowance_and_a_finished_task_holds_none(task_id, status, monkeypatch):
+    office = Office({"Go": "x = ['a' * 500_000 + str(n) for n in range(8)]\n1"}, "[limits]\nmemory_mb = 16")
+    # Python's own count stands in for the size of the process, which depends on earlier tests.
+    monkeypatch.setattr("camel_deep.plan.meter._resident_bytes", lambda: tracemalloc.get_traced_memory()[0])
+    tracemalloc.start()
+    try:
+        result = office.run(f"for n in range(6):\n    helper('Go', task_id={task_id})")
+    finally:
+        tracemalloc.stop()
+    assert result.status == status and (status == "done" or "memory_mb" in result.error)
 
 
 def test_the_teams_seconds_are_one_allowance(monkeypatch):

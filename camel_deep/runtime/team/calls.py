@@ -169,6 +169,7 @@ class Delegation:
             self._inputs(call),
             call.guarded,
             run.arguments["model"] if "model" in self._settings else None,
+            task_id is not None,
         )
         work = partial(self._crew.oversee, delegate, assignment, self._parent)
         return work() if self._crew.roster.team.agent(agent).remote else self._crew.placed(self._parent, work)

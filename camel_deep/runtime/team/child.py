@@ -68,7 +68,11 @@ class Child:
         self.completed.begin_task()
         for name, part in assignment.inputs.items():
             self.interpreter.bind(name, part)
-        return _Attempts(self, assignment, self._planner, self.completed).result()
+        try:
+            return _Attempts(self, assignment, self._planner, self.completed).result()
+        finally:
+            if not assignment.continues:
+                self.crew.run.retire(self.interpreter)
 
     @property
     def carried(self) -> Label:

@@ -28,6 +28,8 @@ class Assignment(NamedTuple):
     guarded: bool
     """Whether the calling plan could catch the task's failure."""
     model: str | None
+    continues: bool
+    """Whether it has a `task_id`, so that a later task may use its variables."""
 
 
 class Delegate(Protocol):
