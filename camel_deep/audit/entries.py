@@ -465,7 +465,9 @@ def _add(history: RunHistory, entry: Entry) -> None:
         case Call():
             plans = history.plans
             own = (n for n in range(len(plans), 0, -1) if plans[n - 1].task == entry.task)
-            history.calls.append(CallHistory(entry, next(own, 1)))
+            # A remote agent has no plan here, so its call goes with the one that delegated.
+            delegating = 1 if entry.task is None else history.calls[entry.task - 1].attempt
+            history.calls.append(CallHistory(entry, next(own, delegating)))
         case Question():
             history.calls[entry.call - 1].questions.append(entry)
             history.question = entry

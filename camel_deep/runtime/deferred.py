@@ -43,6 +43,8 @@ def names_of(start: entries.Start, call: entries.Call) -> Iterator[str]:
     workspace = start.context.get("cli", {}).get("workspace")
     whose = [start.policy_digest, start.principal, start.requesters, workspace]
     whose += [] if call.agent == "main" else [call.agent]
+    # A path means another file in each session that has files of its own.
+    whose += [start.context["session_files"]] if call.paths and "session_files" in start.context else []
     request = [*whose, call.tool, values, call.arguments.get("classes"), call.paths, call.hosts]
     yield canonical(request)
     yield from (canonical([*request, copy]) for copy in count(2))
@@ -127,7 +129,14 @@ class DeferredRun(RecordedRun):
         functions = super()._host_functions(quarantine, has_planner)
         if (agent := deferred.get("agent", "main")) != "main" or deferred.get("exposed"):
             assert self.roster is not None
-            member = self.roster.members[agent]
+            assert self.tape.start.team is not None
+            member, remote = self.roster.members[agent], self.roster.team.agent(agent).remote
+            # The call keeps its address, which must not get the token of another.
+            if (remote and remote.url) != self.tape.start.team.get("remotes", {}).get(agent, {}).get("url"):
+                raise Refused(
+                    f"the agent {agent} has another address than when the call was queued\n"
+                    "help: pass the subagents= that the run began with, or reject the call"
+                )
             gate = self.gate.for_agent(Acting(agent, None, deferred["exposed"]), None, frozenset())
             functions = self.functions_of(member.tools, gate, has_planner)[0]
         for function in functions:

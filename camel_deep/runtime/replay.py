@@ -23,6 +23,7 @@ from camel_deep.runtime.gate import Gate, Gated
 from camel_deep.runtime.job import Job, prepare
 from camel_deep.runtime.journalled import JournalGate
 from camel_deep.runtime.opened import Models
+from camel_deep.runtime.record import Entry
 from camel_deep.runtime.relabel import Relabeller, labels_by_reach
 from camel_deep.runtime.result import WITHHELD, ResumeError, RunResult
 from camel_deep.runtime.run import Setup
@@ -269,8 +270,13 @@ class _ReplayGate(JournalGate):
         sources = then.sources if self._deferred else now.sources
         return then._replace(sources=sources, spent=spent, repeated={**now.repeated, **repeated})
 
+    def _enter(self, line: int, request: Request, decision: Decision) -> Entry:
+        entry = super()._enter(line, request, decision)
+        self._is_queued = entry.queued is not None
+        return entry
+
     def _reserve(self, request: Request, decision: Decision) -> None:
-        if isinstance(self._tape.peek(), entries.Result):  # Not for a call that was queued.
+        if not self._is_queued:
             Gate._reserve(self, request, decision)
 
     def _may_run(self, past: entries.Bound) -> bool:

@@ -1,10 +1,11 @@
 """Queued and paused calls, where they meet delegation, `[answer]`, `[closure]` and changed tools."""
 
 import asyncio
+import threading
 
 import pytest
 
-from camel_deep import Labeled, Policy, approve_queued, queued_calls
+from camel_deep import Labeled, Policy, ResumeError, SubAgentSpec, approve_queued, queued_calls, resume_run
 from camel_deep.runtime.loop import run_task
 from camel_deep.runtime.replay import replay
 from camel_deep.runtime.result import RECEIPT, WITHHELD
@@ -12,7 +13,7 @@ from tests.ledger import support as accounts
 from tests.remote.peers import CALLS, Home, standing_in
 from tests.resume.support import history
 from tests.runtime.support import ANY_DATA
-from tests.team.support import RULES, TEAM, Office
+from tests.team.support import PATIENCE, RULES, TEAM, Office, fan
 
 DEFERS = RULES + "defer = true\n"
 
@@ -102,3 +103,31 @@ args.text = {{ from = ["book"] }}
     assert office.done == [("post", "[]"), ("pay", "a"), ("send", "ann@example.com")]
     assert result.status == "denied"
     office.assert_replays(result)
+
+
+def test_replay_charges_a_new_budget_with_calls_that_overlapped(tmp_path):
+    both = threading.Barrier(2)
+    rule = '[[allow]]\ntools = ["spend"]\nargs.amount = {}\n'
+
+    def spend(amount: int) -> None:
+        both.wait(PATIENCE)
+
+    office = Office({"Go": "spend(6)"}, rule, state=tmp_path)
+    result = office.run(fan("Go", "Go"), tools=[spend])
+    capped = rule.replace("{}", '{ min = 0, budget = "b" }') + '[budget.b]\nmax = 10\nper = "run"'
+    (change,) = replay(office.history(result.run), Office(more=capped).policy).changes
+    assert (change.tool, change.was, change.now) == ("spend", "allow", "deny")
+
+
+@pytest.mark.parametrize("defer", ["true", "false"])
+def test_an_approval_does_not_follow_a_remote_agent_to_another_address(defer, tmp_path):
+    with standing_in() as first, standing_in() as second:
+        home = Home(first.url, rule=("ask", f"{CALLS[1]}\ndefer = {defer}"))
+        result = home.run("task('far', 'Order.')", state_dir=tmp_path)
+        run = result.queued[0].queued if result.queued else result.run
+        moved = [SubAgentSpec(name="far", description="", url=second.url)]
+        given = {"policy": home.policy, "tools": home.tools, "state_dir": tmp_path, "subagents": moved}
+        asked = history(tmp_path, run).question.id
+        with pytest.raises(ResumeError):
+            resume_run(run, answer="approve", pending_id=asked, approver="ana", **given)
+    assert first.requests == second.requests == []

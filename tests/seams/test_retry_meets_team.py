@@ -6,6 +6,7 @@ from datetime import date, datetime, time, timedelta
 import pytest
 
 from camel_deep import MemoryBackend, Policy
+from camel_deep.audit.report.view import RunView
 from camel_deep.runtime.loop import run_task
 from camel_deep.runtime.replay import replay
 from tests.remote.peers import Home, standing_in
@@ -89,3 +90,14 @@ def test_replay_under_a_policy_that_changes_whose_write_may_stand_in(was_shared,
         assert [(change.tool, change.was, change.now) for change in found.changes] == [
             ("post", "deny", "allow")
         ]
+
+
+def test_a_remote_call_is_shown_under_the_plan_that_delegated(tmp_path):
+    with standing_in() as peer:
+        home, model = Home(peer.url), by_task({"Root": ["1 / 0", "x = 1\ntask('far', 'Order ink.')"]})
+        result = asyncio.run(run_task("Root", policy=home.policy, model=model, state_dir=tmp_path))
+    plans = RunView(Office(state=tmp_path).history(result.run), "done").plans
+    assert [[[call.tool for call in line.calls] for line in plan.lines] for plan in plans] == [
+        [[]],
+        [[], ["task", "call_remote"]],
+    ]
