@@ -140,7 +140,8 @@ class Keys:
             self.check_engine()
             raise JournalError(
                 f"{self._ring_path} is not a storage key file that this release reads\n"
-                f'help: it needs the line "{self._header}", then one line of 64 hexadecimal digits a key'
+                "help: if a later release wrote it, upgrade camel-deep. Otherwise it needs the line "
+                f'"{self._header}", then one line of 64 hexadecimal digits a key'
             )
         self._ring = ring
         return ring

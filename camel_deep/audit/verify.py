@@ -171,7 +171,7 @@ def read_checkpoints(path: str | os.PathLike[str]) -> list[Head]:
         raise JournalError(f"cannot read the checkpoint {path}: {error.strerror}\n{help}") from None
     except (ValueError, TypeError, KeyError, RecursionError):
         pass
-    raise JournalError(f"{path} is not a checkpoint that this release reads\n{help}")
+    raise JournalError(f"{path} is not a checkpoint that this release reads\n{help}, or upgrade camel-deep")
 
 
 def _checkpoint(line: str) -> Head:

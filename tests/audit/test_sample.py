@@ -13,8 +13,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from camel_deep import Policy, resume_run, run_plan
+from camel_deep import Policy, PolicyError, resume_run, run_plan
 from camel_deep.audit import entries
+from camel_deep.audit.errors import JournalError
 from camel_deep.audit.journal import Journal
 from camel_deep.tools.files import DiskBackend
 from tests.audit.sample import make_tools
@@ -128,3 +129,29 @@ def test_every_field_of_every_entry_is_documented_as_public_or_private(kind):
     public, private = (set(re.findall(r"`(\w+)`", cell)) for cell in row.groups())
     assert public == set(kind.public)
     assert private == set(kind.__dataclass_fields__) - {"kind", "public", "seq", "time"} - public
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "command"),
+    [
+        ("state/keys/storage.key", "storage keys 1", "storage keys 2", ["show", RUNS["finished"]]),
+        ("checkpoint.json", '"version": 1', '"version": 2', [*VERIFY[:2], "--checkpoint", "checkpoint.json"]),
+    ],
+)
+def test_a_later_version_of_a_file_says_to_upgrade(cli, state, tmp_path, file, old, new, command):
+    path = tmp_path / file
+    path.write_text(path.read_text().replace(old, new))
+    done = cli(*(path if word == file else word for word in command))
+    assert done.returncode != 0 and "upgrade" in done.stderr
+
+
+def test_a_later_version_of_a_run_or_a_policy_signature_is_refused(state, tmp_path):
+    with Journal.open_existing(state) as journal, journal.hold(run := "0123456789abcdef"):
+        journal.begin(run)
+        journal.append(run, "start", {"format": entries.FORMAT + 1, "unheard_of": 1}, None, durable=False)
+        with pytest.raises(JournalError, match="newer camel-deep"):
+            entries.load_run(journal, run)
+    signature = tmp_path / "policy.toml.sig"
+    signature.write_text(json.dumps(json.loads(signature.read_text()) | {"version": 2}))
+    with pytest.raises(PolicyError, match="not a signature that this release reads"):
+        Policy.load(tmp_path / "policy.toml", trust_key=tmp_path / "policy-key.pub")
