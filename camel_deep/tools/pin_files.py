@@ -22,10 +22,6 @@ class PinFormat(NamedTuple):
     """Holds each pin under its name."""
     version: int
 
-    @property
-    def _head(self) -> dict[str, Any]:
-        return {"format": self.name, "version": self.version}
-
     def read(self, file: Path, checked: Callable[[Any], T]) -> dict[str, T]:
         """Return what is pinned, which is nothing if there is no file. Raises PolicyError."""
         try:
@@ -38,14 +34,17 @@ class PinFormat(NamedTuple):
             raise PolicyError(problem, "check its permissions", str(file)) from None
         try:
             record = json.loads(data)
-            if any(record[key] != value for key, value in self._head.items()):
+            if record["format"] != self.name or record["version"] < self.version:
                 raise ValueError
-            return {name: checked(pin) for name, pin in record[self.key].items()}
+            if record["version"] == self.version:
+                return {name: checked(pin) for name, pin in record[self.key].items()}
+            help = "a newer camel-deep wrote it: upgrade to read it"
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             help = f"restore it, or delete it and review the {self.key} again with: {self.command}"
-            raise PolicyError("it is not a pins file that this release reads", help, str(file)) from None
+        raise PolicyError("it is not a pins file that this release reads", help, str(file))
 
     def encode(self, pins: Mapping[str, Any]) -> bytes:
         """Return the file's content. It is ASCII, so nothing can hide from a code review either."""
-        record = self._head | {self.key: {name: pins[name] for name in sorted(pins)}}
+        ordered = {name: pins[name] for name in sorted(pins)}
+        record = {"format": self.name, "version": self.version, self.key: ordered}
         return json.dumps(record, indent=2).encode() + b"\n"

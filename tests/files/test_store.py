@@ -126,7 +126,7 @@ def test_nested_workspaces_share_labels(root, tmp_path):
         assert facts(tools(top / "sub").label("/outer")) == facts(HOSTILE)
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"version": 2}', "[" * 30_000])
+@pytest.mark.parametrize("text", ["", "[]", '{"version": 1}', '{"version": "2"}', "[" * 30_000])
 def test_a_damaged_marker_fails_closed(root, text):
     (root / MARKER).write_text(text)
     with pytest.raises(WorkspaceError, match="marker is damaged"):

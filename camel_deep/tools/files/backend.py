@@ -116,6 +116,10 @@ class Backend(ABC):
         """Say whether the label stored for `path` outlasts the process."""
         return False
 
+    def roots(self) -> list[Path]:
+        """Return the host folders that this backend shows."""
+        return []
+
     def state_dirs(self) -> list[Path]:
         """Return the host folders in which this backend keeps labels."""
         return []

@@ -32,6 +32,8 @@ from camel_deep.tools.files.leases import LEASES, lease
 from camel_deep.tools.files.marker import IN_DATABASE, Marker, read_marker, write_marker
 from camel_deep.tools.files.store import LabelStore, Place, stamp_of
 
+_NEWER = f"{MARKER} was written by a newer camel-deep: upgrade to use the labels here"
+
 
 class DiskBackend(Backend):
     """Shows the folder `root` as `/`, and keeps the labels of its files in `state_dir`.
@@ -67,8 +69,10 @@ class DiskBackend(Backend):
 
     def _explain(self, marker: Marker, path: str) -> str:
         give_up = f"To give those labels up, so that files have only their path's label, delete {path}"
+        if marker.is_newer:
+            return _NEWER
         if not marker.store:
-            return f"its label marker is damaged, unreadable or from a later release. {give_up}"
+            return f"its label marker is damaged or unreadable. {give_up}"
         if marker.state_dir == IN_DATABASE:
             which = "another" if self._store.shared else "a"
             return (
@@ -233,6 +237,9 @@ class DiskBackend(Backend):
     def keeps_labels(self, path: str) -> bool:
         return True
 
+    def roots(self) -> list[Path]:
+        return [self.root]
+
     def state_dirs(self) -> list[Path]:
         return [self.state_dir]
 
@@ -291,6 +298,8 @@ class DiskBackend(Backend):
             marker = read_marker(folder)
             if marker is None:
                 continue
+            if marker.is_newer:
+                raise failure(errno.EACCES, _NEWER)
             if marker.store != self._store.identity():
                 raise failure(
                     errno.EACCES,

@@ -18,12 +18,17 @@ _MOST_BYTES = 32_768
 
 
 class Marker(NamedTuple):
-    """All empty if the file is damaged or from a later release, so that it matches no store."""
+    """`store` is empty if the file is damaged or from a later release, so that it matches none."""
 
     store: str = ""
     workspace: str = ""
     state_dir: str = ""
     """Only a hint for error messages. It is never opened, since anyone may have written it."""
+    version: int = VERSION
+
+    @property
+    def is_newer(self) -> bool:
+        return self.version > VERSION
 
 
 def read_marker(folder: int | str) -> Marker | None:
@@ -37,8 +42,11 @@ def read_marker(folder: int | str) -> Marker | None:
     try:
         with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=at), "rb") as stream:
             record = json.loads(stream.read(_MOST_BYTES))
-        marker = Marker(*(record[field] for field in Marker._fields))
-        valid = record["version"] == VERSION and all(isinstance(field, str) for field in marker)
+        if record["version"] > VERSION:
+            return Marker(version=record["version"])
+        fields = record["store"], record["workspace"], record["state_dir"]
+        marker = Marker(*fields)
+        valid = record["version"] == VERSION and all(isinstance(field, str) for field in fields)
         return marker if valid and marker.workspace.isalnum() else Marker()
     except (OSError, ValueError, TypeError, KeyError, RecursionError):
         return Marker()
