@@ -66,7 +66,14 @@ FROZEN = '[[deny]]\nname = "code"\neffect = "write"\npaths = ["/bin/**"]\n'
 
 
 @pytest.mark.parametrize("setting", ["server_path", "executable_path"])
-@pytest.mark.parametrize(("more", "starts"), [(WRITING, False), (WRITING + FROZEN, True), ("", True)])
+@pytest.mark.parametrize(
+    ("more", "starts"),
+    [
+        *((WRITING.replace("edit_file", tool), False) for tool in ("edit_file", "edit_lines", "run_script")),
+        (WRITING + FROZEN, True),
+        ("", True),
+    ],
+)
 def test_a_program_that_the_agent_could_change_is_not_started(tmp_path, monkeypatch, setting, more, starts):
     work, started = tmp_path / "work", tmp_path / "started"
     (work / "bin").mkdir(parents=True)

@@ -7,13 +7,14 @@ import shutil
 from pathlib import Path
 
 from camel_deep.policy import Policy
+from camel_deep.policy.sandbox import COMMAND_TOOLS
 from camel_deep.tools.base import Workbench
 from camel_deep.tools.launch import changeable, folders_of
 
 SERVER_VERSION = "0.0.86"
 """The release of @playwright/mcp that the tests run on."""
 
-_FILE_WRITERS = ("write_file", "edit_file", "delete_file", "execute", "run_python")
+_FILE_WRITERS = ("write_file", "edit_file", "edit_lines", "delete_file", *COMMAND_TOOLS)
 _CHROMIUM_NAMES = (
     "chromium",
     "chromium-browser",

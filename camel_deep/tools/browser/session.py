@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -29,6 +30,10 @@ _ASTRAY = (
     "an earlier plan made the last step already, so it was not repeated, and the browser is on another "
     f'page or on none.\nhelp: to load a page again, give {NAVIGATE} its URL with a new fragment, such as "#2"'
 )
+_TAKEN = (
+    "another task of this agent opened the page, and parallel tasks share its one browser.\n"
+    f"help: call {NAVIGATE} first, run the tasks one after the other, or give them to different agents"
+)
 _AS_THE_PROXY_REFUSES = ("net::ERR_EMPTY_RESPONSE", "net::ERR_CONNECTION_", "net::ERR_FAILED")
 
 
@@ -47,6 +52,8 @@ class Session:
         """The URL of the page that the last write gave."""
         self._astray = False
         """Whether a retry has since been given the record of another page."""
+        self._opener: threading.Thread | None = None
+        """Whose page it is. Each parallel task has a thread of its own."""
         self._failures: dict[str, OSError] = {}
         self.held: Label = CLEAN
         """All that was sent to the browser, and all the hosts that it has heard from."""
@@ -58,8 +65,9 @@ class Session:
         if request.tool.name == NAVIGATE:
             # Cookies and history go along, but no page has a say in where to.
             return carrying(request, secrecy(self.held))
-        if self._astray or self._site is None:
-            text = f"{request.tool.name} is denied: {_ASTRAY if self._astray else _NO_PAGE}"
+        if self._astray or self._site is None or self._opener is not threading.current_thread():
+            why = _ASTRAY if self._astray else _NO_PAGE if self._site is None else _TAKEN
+            text = f"{request.tool.name} is denied: {why}"
             raise CannotWiden(Refusal(text, text, join(self.held.selected, request.conditions)))
         return carrying(request, self.held.selected)._replace(hosts=(self._site.host,))
 
@@ -81,6 +89,7 @@ class Session:
         if self.held.covers(request.conditions):
             self.held = join(self.held, whole_label(request))
             self._astray = self._left_at is None or getattr(page, "url", None) != self._left_at
+            self._opener = threading.current_thread()
 
     def perform(self, action: Callable[..., Any], run: ToolRun) -> Part:
         """Run one tool. The proxy narrows before any of the call's data reaches the browser."""
@@ -88,6 +97,7 @@ class Session:
         self.held = join(self.held, whole_label(request))
         if request.tool.name == NAVIGATE:
             self._navigation, self._left_at, self._astray = request, None, False
+            self._opener = threading.current_thread()
         try:
             self._proxy = self._proxy or Proxy()
             self._narrow(request)
