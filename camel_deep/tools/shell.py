@@ -206,8 +206,7 @@ class _Shell:
         if max(sizes) > _MOST_WORD_BYTES or sum(sizes) + 9 * len(sizes) > _MOST_COMMAND_BYTES:
             raise ValueError("command is too long for the system: put the data in a file, or use run_python")
         backend = self._bench.backend
-        workspace = self._disk or (backend if isinstance(backend, DiskBackend) else None)
-        secret = [*protected_paths(backend, self._bench.protected), *([workspace.root] if workspace else [])]
+        secret = [*protected_paths(backend, self._bench.protected), *(backend.roots() if backend else ())]
         return Job(
             argv,
             self._sandbox.limits,

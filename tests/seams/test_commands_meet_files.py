@@ -5,8 +5,9 @@ import time
 
 import pytest
 
-from camel_deep import DiskBackend, Policy, run_plan
+from camel_deep import CompositeBackend, DiskBackend, Policy, run_plan
 from camel_deep.testing import ScriptedModel
+from tests.files.driver import fill
 from tests.sandbox.conftest import bare, bubblewrap, docker, docker_base, no_other_docker  # noqa: F401
 from tests.sandbox.support import ALLOW, deny, source
 
@@ -160,3 +161,21 @@ def test_a_label_follows_a_file_through_a_command_to_other_runs_and_agents(each_
     model = ScriptedModel(lambda _: "execute('cp out/moved public/')")
     assert host.run("task('clerk', 'Copy it')", rules, model=model).status == "denied"
     assert not (host.box.root / "public/moved").exists()
+
+
+@pytest.mark.parametrize("mounts", [None, OUT])
+def test_no_disk_of_a_composite_shows_through_a_host_folder(bubblewrap, tmp_path, mounts):  # noqa: F811
+    tools = fill(tmp_path / "tools", {"open": "open", "hr/pay": "CANARY"})
+    given = bubblewrap.given(ALLOW, mounts, host_folders=[str(tools)])
+    given["backend"] = CompositeBackend(
+        given["backend"], {"/hr": DiskBackend(tools / "hr", bubblewrap.state)}
+    )
+    assert run_plan(f"execute('cat {tools}/open {tools}/hr/pay').stdout", **given).value == "open"
+
+
+def test_parallel_tasks_lose_no_change_to_one_file(host):
+    host.box.file("out/log", "")
+    step = "execute(['sh', '-c', 'echo $0 >> out/log', n])\nsave('/out/log', load('/out/log') + n + '\\n')"
+    plan = "parallel([subtask('general_purpose', 'Log it', n=n) for n in ['a', 'b', 'c']])"
+    assert host.run(plan, model=ScriptedModel(lambda _: step)).status == "done"
+    assert sorted((host.box.root / "out/log").read_text().split()) == list("aabbcc")

@@ -118,6 +118,9 @@ class CompositeBackend(Backend):
         backend, inner = self.route(path)
         return backend.keeps_labels(inner)
 
+    def roots(self) -> list[Path]:
+        return [folder for backend in self._mounts.values() for folder in backend.roots()]
+
     def state_dirs(self) -> list[Path]:
         return [folder for backend in self._mounts.values() for folder in backend.state_dirs()]
 

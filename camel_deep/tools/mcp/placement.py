@@ -13,7 +13,6 @@ from pathlib import Path
 from camel_deep.policy.errors import quoted
 from camel_deep.state import cache_dir, default_state_dir, supplied_key_paths
 from camel_deep.tools.base import Workbench
-from camel_deep.tools.files import CompositeBackend, DiskBackend
 from camel_deep.tools.launch import changeable, fixed_path, folders_of, is_open
 from camel_deep.tools.mcp.declared import Declared
 from camel_deep.tools.mcp.endpoints import Stdio
@@ -28,13 +27,14 @@ def kept_apart(declared: Declared, bench: Workbench) -> Declared:
         return declared
     waiver = _WAIVER.format(declared.name)
     code = [] if server.cwd is None else [Path(server.cwd)]
+    workspaces = [] if bench.backend is None else bench.backend.roots()
     for path in _named(server):
         if _reaches(path, _ours(bench)):
             problem = f"it is given {quoted(str(path), 200)}, and with it the policy, its pins or the state"
             raise declared.fail(problem, f"give it another folder. {waiver}")
         if not os.path.isdir(path):
             code += folders_of(path)
-        elif _reaches(path, _workspaces(bench), around=True) or is_open(bench, path, "read"):
+        elif _reaches(path, workspaces, around=True) or is_open(bench, path, "read"):
             problem = (
                 f"it shares {quoted(str(path), 200)} with the workspace, so files would lose their labels"
             )
@@ -71,12 +71,6 @@ def _ours(bench: Workbench) -> list[Path]:
         cache_dir(),
         *supplied_key_paths(),
     ]
-
-
-def _workspaces(bench: Workbench) -> list[Path]:
-    backend = bench.backend
-    parts = backend._mounts.values() if isinstance(backend, CompositeBackend) else [backend]
-    return [part.root for part in parts if isinstance(part, DiskBackend)]
 
 
 def _reaches(path: Path, others: list[Path], around: bool = False) -> bool:
