@@ -5,13 +5,15 @@ from __future__ import annotations
 import gc
 import sys
 import threading
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from time import monotonic
 
 from camel_deep.limits import Limits
 from camel_deep.plan.host import Halt
 
+NANOSECONDS_PER_COLLISION = 20
 _STEPS_BETWEEN_CHECKS = 256
 _MOST_BYTES_PER_STEP = 2048
 _LONG_WAIT_SECONDS = 0.05
@@ -168,6 +170,11 @@ class Meter:
         """Refuse one uninterruptible operation that would outlast the run, at a nanosecond apiece."""
         if operations > 1_000_000 and operations > self.seconds_left() * 1e9:
             raise self.exceeded("seconds", "one operation would take too long")
+
+    def expect_hashing(self, keys: Iterable[object]) -> None:
+        """Pay for Python to collect `keys`. A plan can give many one hash, and each pair is then compared."""
+        alike = Counter(map(hash, keys)).values()
+        self.expect_work(NANOSECONDS_PER_COLLISION * sum(count * count for count in alike))
 
     def reserve(self, size: int) -> None:
         """Make sure that `size` more bytes fit.

@@ -84,6 +84,22 @@ def test_the_analysis_counts_as_time(bounded, name):
     assert_stopped(bounded(SLOW_TO_ANALYSE[name], seconds=0.1), "failed", "limits.seconds")
 
 
+@pytest.mark.parametrize(
+    "plan",
+    [
+        "statistics.mode(keys)",
+        "statistics.multimode(data=keys)",
+        "class A(BaseModel): a: set[int]\nA(a=keys)",
+        "class A(BaseModel): a: dict[int, int]\nA(a=dict.fromkeys(map(str, keys), 1))",
+        "next(csv.DictReader(['a'], keys))",
+        "csv.DictWriter(io.StringIO(), keys).writeheader()",
+    ],
+)
+def test_keys_with_one_hash_are_paid_for_before_python_collects_them(bounded, plan):
+    keys = "keys = list(range(0, (2**61 - 1) * 60_000, 2**61 - 1))\n"
+    assert_stopped(bounded(keys + plan, seconds=30), "failed", "one operation would take too long")
+
+
 def test_many_similar_names_do_not_stall_the_suggestions(bounded):
     defined = "".join(f"{'a' * 90}{number} = 1\n" for number in range(1_900))
     missing = "".join(f"{'a' * 90}x{number}\n" for number in range(20))
@@ -109,7 +125,7 @@ def test_the_policy_sets_where_a_limit_lies(bounded, limit, value, within, beyon
     assert_stopped(bounded(beyond, **{limit: value}), status, f"limits.{limit} = {value}")
 
 
-@pytest.mark.parametrize("link", ["itertools.islice(a, 5)", "zip(a)", "(c for c in a)"])
+@pytest.mark.parametrize("link", ["itertools.islice(a, 5)", "zip(a)", "map(abs, a)", "(c for c in a)"])
 def test_a_raised_recursion_limit_cannot_overflow_the_stack(bounded, link):
     reply = bounded(f"a = [1]\nfor b in range(25_000): a = {link}\nnext(a)", recursion=1_000_000)
     assert_stopped(reply, "failed", "limits.recursion")

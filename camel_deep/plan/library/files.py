@@ -243,6 +243,7 @@ properties(DictReader, "fieldnames")
 @function("csv.DictReader", Does.DEFERS | Does.NESTS)
 def _dict_reader(site: Site, f: Value, fieldnames: Value = NONE, **options: Value) -> Value:
     names = None if site.look(fieldnames) is None else site.plain_each(site.items(fieldnames))
+    site.vm.expect_hashing(names or ())
     rows = csv.DictReader(_lines(site, f), names, **_plain_options(site, options))
     reader = site.new_iterator("DictReader", map(site.computed, rows), DictReader)
     reader[0].fieldnames = rows.fieldnames
@@ -275,7 +276,9 @@ def _writer(site: Site, file: Value, /, *dialect: Value, **options: Value) -> Va
 
 @function("csv.DictWriter", Does.DEFERS)
 def _dict_writer(site: Site, f: Value, fieldnames: Value, **options: Value) -> Value:
-    return _new_writer(site, f, csv.DictWriter, site.new_list(site.items(fieldnames)), **options)
+    names = site.new_list(site.items(fieldnames))
+    site.vm.expect_hashing(site.plain(names))
+    return _new_writer(site, f, csv.DictWriter, names, **options)
 
 
 def _emit(site: Site, self: Value, action: str, *rows: Value) -> Value:

@@ -151,6 +151,8 @@ def _sample_cost(vm: Machine, name: str, sample: list[Any], parts: int) -> None:
         elif not isinstance(number, float) and name not in _ORDINAL:
             raise TypeError(f"{name}() takes numbers")
     vm.expect_work((len(sample) + parts) * (2000 + (bits // 8) ** 2))
+    if name in ("mode", "multimode"):
+        vm.expect_hashing(sample)
 
 
 _ORDINAL = ("median", "median_low", "median_high", "mode", "multimode")

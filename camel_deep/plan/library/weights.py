@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import types
 import typing
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import EnumType
@@ -16,12 +17,14 @@ from pydantic.fields import FieldInfo
 
 from camel_deep.plan.library.patterns import pattern_size
 from camel_deep.plan.machine import Machine
+from camel_deep.plan.meter import NANOSECONDS_PER_COLLISION
 from camel_deep.plan.site import Site
 
 _MOST_PARTS = 5_000
 _NANOSECONDS_PER_PART = 300
 _NANOSECONDS_PER_ADDRESS = 150_000
 _BYTES_PER_ERROR = 1_000
+_MAPPINGS = (dict, defaultdict, Mapping)
 
 
 @dataclass
@@ -33,6 +36,8 @@ class Weight:
     """How many extra types unions may try. With any, one part of a value can change another."""
     addresses: int = 0
     decimals: int = 0
+    hashed: int = 0
+    """Whether it makes a set or dict of something other than text, whose hashes a plan can make equal."""
     pattern: int = 0
     defaults: int = 0
     """The characters of defaults and listed choices, which each instance or error may copy."""
@@ -61,6 +66,9 @@ class Weight:
             arguments = [item for item in typing.get_args(part) if item is not type(None)]
             if typing.get_origin(part) in (typing.Union, types.UnionType):
                 self.choices += len(arguments) - 1
+            kind, key = typing.get_origin(part) or part, arguments[0] if arguments else Any
+            if key is not str and (kind in (set, frozenset) or (kind in _MAPPINGS and key is not Any)):
+                self.hashed = 1
             for argument in arguments:
                 self.add(argument)
 
@@ -73,6 +81,7 @@ class Weight:
         )
         each = (self.parts + self.defaults // 8) * _NANOSECONDS_PER_PART
         each += _NANOSECONDS_PER_ADDRESS if self.addresses else 0
+        each += elements * NANOSECONDS_PER_COLLISION if self.hashed else 0
         vm.expect_work(tries * each + size * (4 * self.pattern + (1000 if self.addresses else 0)) // 4)
 
 
