@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from camel_deep import CompositeBackend, MemoryBackend, Policy, SubAgentSpec, run_plan
+from camel_deep import CompositeBackend, DiskBackend, MemoryBackend, Policy, SubAgentSpec, run_plan
 from camel_deep.audit.errors import JournalError
 from camel_deep.runtime.remote.replies import REQUEST_KEY
 from tests.serve.support import (
@@ -230,3 +230,34 @@ def test_a_call_whose_result_was_lost_is_never_said_not_to_have_run(tmp_path, mo
         told = events_in(ann.run(session, invocationId=run))
     assert (facts(told)["status"], firm.notes) == ("paused", ["a"])
     assert "was cut off" in told[-1]["content"]["parts"][0]["text"]
+
+
+def test_callers_who_share_a_folder_get_only_what_they_may_read_even_after_a_restart(tmp_path):
+    policy = RULES.replace('"load"]', '"load", "*_todo*"]') + "[answer]\nreader = true\n"
+    policy += '[tool.export]\npaths = ["path"]\n[tool.load]\npaths = ["path"]\neffect = "read"\n'
+    (tmp_path / "files").mkdir()
+    firm = Firm(tmp_path / "state", policy, on_ask=lambda _: True)
+    ann, bob, eve = map(firm.caller, ("ann", "bob", "eve"))
+    firm.options["backend"] = DiskBackend(tmp_path / "files", firm.state)
+    with firm.open():
+        plan = "write_file('/a.txt', secret())\nadd_todo(secret())\nexport('/out.txt', secret())"
+        assert state_of(ann.task(plan)) == "COMPLETED"
+    firm.options["backend"] = DiskBackend(tmp_path / "files", firm.state)
+    with firm.open():
+        for plan in ("read_file('/a.txt')", "read_todos()", "load('/out.txt')"):
+            assert SECRET in answer_of(bob.task(plan))
+            assert state_of(task := eve.task(plan)) == "REJECTED" and SECRET not in str(task)
+
+
+def test_two_sessions_each_queue_a_write_to_their_own_files(tmp_path):
+    with Firm(tmp_path, QUEUE).open() as firm:
+        ann, bob = firm.caller("ann"), firm.caller("bob", approve=True)
+        sessions = [ann.session(), ann.session()]
+        for session in sessions:
+            ann.do(session, "write_file('/a.txt', 'hello')\npay(5)")
+        questions = bob.get("/approvals").json()
+        assert [each["tool"] for each in questions] == ["write_file", "pay", "write_file"]
+        for question in questions:
+            approve(bob, question).raise_for_status()
+            ann.settled(question["run"])
+        assert [facts(ann.do(each, "read_file('/a.txt')"))["output"] for each in sessions] == ["hello"] * 2
