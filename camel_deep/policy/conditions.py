@@ -8,6 +8,7 @@ from decimal import Decimal
 from enum import Enum
 
 from camel_deep.labels import Readers
+from camel_deep.policy.links import has_link
 from camel_deep.policy.schema import Argument, Scalar
 
 # Narrower than the mail standards on purpose. Quotes, comments, % and ! routes and =?..?= words
@@ -45,6 +46,8 @@ def outcomes(argument: Argument, value: object, readers: Readers) -> Iterator[tu
     if argument.domains is not None:
         address = None if text is None else MAIL_ADDRESS.fullmatch(text)
         yield "domains", None if address is None else argument.domains.has(address[1].lower())
+    if argument.has_link is not None:
+        yield "has_link", None if text is None else has_link(text) == argument.has_link
     if argument.reader:
         yield "reader", None if text is None else readers is None or is_reader(text, readers)
 

@@ -13,7 +13,7 @@ from camel_deep.policy.words import budget_words, condition_words, listed, names
 
 _KINDS = {
     **dict.fromkeys(("min", "max"), "a finite number"),
-    **dict.fromkeys(("max_length", "starts_with", "reader"), "text"),
+    **dict.fromkeys(("max_length", "starts_with", "has_link", "reader"), "text"),
     "domains": "one plain address",
 }
 
@@ -68,6 +68,8 @@ def fault_words(voice: Voice, rule: Rule, request: Request, fault: Fault) -> tup
         return problem, f"remove args.{name}.reader, or add the recipient to the source's readers"
     origins = voice.origins(label, bool)
     fix = f"widen args.{name}.{key}"
+    if key == "has_link":
+        fix = f"let an [[ask]] take such text, or remove args.{name}.has_link"
     if key == "from":
         problem += ", and it is not"
         fix += ", or have the plan read the value from that source and pass it as it is"

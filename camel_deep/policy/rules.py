@@ -38,7 +38,7 @@ _RULE_KEYS = {
     "ask": (*_SELECTING_KEYS, *_GRANTING_KEYS, "always", *_APPROVAL_KEYS),
     "deny": (*_SELECTING_KEYS, "carrying"),
 }
-_VALUE_KEYS = ("one_of", "min", "max", "max_length", "starts_with", "domains")
+_VALUE_KEYS = ("one_of", "min", "max", "max_length", "starts_with", "domains", "has_link")
 _GRANTING_ARGUMENT_KEYS = ("trust", "accepts", "reader", "from", "budget")
 _NOT_SYSTEM = ("workspace", "tmp", "dev", "proc")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -214,6 +214,7 @@ def _argument(table: Table, flow: Flow | None, declared: Declared) -> Argument:
         max_length=table.integer("max_length", least=0),
         starts_with=(prefix,) if isinstance(prefix, str) else table.texts("starts_with"),
         domains=selector(table, "domains", host_pattern),
+        has_link=table.flag("has_link"),
         reader=bool(table.flag("reader")),
         sources=sources,
         budget=budget,

@@ -49,6 +49,7 @@ class Argument:
     max_length: int | None = None
     starts_with: tuple[str, ...] | None = None
     domains: Names | None = None
+    has_link: bool | None = None
     reader: bool = False
     sources: tuple[str, ...] | None = None
     """`from`: the names of sources."""

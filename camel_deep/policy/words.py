@@ -209,6 +209,9 @@ def condition_words(argument: Argument) -> dict[str, str]:
         words["starts_with"] = f"text starting with {listed(map(_scalar_words, argument.starts_with), 'or')}"
     if argument.domains is not None:
         words["domains"] = f"one plain address at {pattern_words(argument.domains, 'any domain')}"
+    if argument.has_link is not None:
+        some = "something" if argument.has_link else "nothing"
+        words["has_link"] = f"text with {some} like a link, an address or markup"
     if argument.reader:
         words["reader"] = "someone who may read all the data in the call"
     if argument.sources is not None:

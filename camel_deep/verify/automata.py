@@ -41,7 +41,12 @@ class Pattern(NamedTuple):
         if self.style in ("exact", "prefix"):
             return self.text
         text = self.text.replace("/**/", "/") if self.style == "path" else self.text
-        return re.sub(r"\*+|\?", "x", text)
+        return re.sub(r"\*+|\?", "x", _PIECE.sub(_one_of_set, text))
+
+
+def _one_of_set(found: re.Match[str]) -> str:
+    piece = found[0]
+    return piece if len(piece) == 1 else next((c for c in _PLAIN + piece if fnmatchcase(c, piece)), piece)
 
 
 class _Step(NamedTuple):
@@ -102,6 +107,7 @@ class _Machine:
             self.ends.append(ends)
             self.sure.append(sure)
         self._stars = sum(mask for step, mask in bits.items() if step.kind == "star")
+        self._any_sure = sum(self.sure)
         self._deep = bits.get(_Step("deep", "/"), 0)
         self._start = self._skip(start)
         wild = [(step, mask) for step, mask in bits.items() if step.kind in ("set", "star")]
@@ -123,6 +129,14 @@ class _Machine:
             state = wider
         return state
 
+    def _settle(self, state: int) -> int:
+        """Forget how a group came to match for good, or each subset of its patterns would be a state."""
+        if state & self._any_sure:
+            for places, sure in zip(self.places, self.sure, strict=True):
+                if state & sure:
+                    state = state & ~places | sure | sure << 1
+        return state
+
     def walk(self, needed: Sequence[int] = (), hopeless: int = 0) -> Iterator[tuple[str, int]]:
         """Yield each state that can be reached, with a shortest string that reaches it."""
         queue = deque([("", self._start)])
@@ -136,7 +150,7 @@ class _Machine:
                     if not after & places:
                         break
                 else:
-                    after = self._skip(after)
+                    after = self._settle(self._skip(after))
                     if after not in seen and not after & hopeless:
                         seen.add(after)
                         queue.append((text + char, after))

@@ -132,7 +132,7 @@ class _Text:
         yield from _USUAL[self._domain]
         found = {view: self._find(view) for view in self._wanted}
         shortest = {view: text for view, text in found.items() if text is not None}
-        if len(shortest) < len(found) or self._is_too_long(shortest):
+        if len(shortest) < len(found) or self._is_too_long(shortest) or self._is_no_address():
             self.is_impossible = True
             return
         for text in self._combined(shortest):
@@ -144,6 +144,12 @@ class _Text:
     def _is_too_long(self, shortest: dict[View, str]) -> bool:
         address = len(shortest["domain"]) + 2 if self._wanted.get("domain") else 0
         return self._most is not None and max(len(shortest["text"]), address) > self._most
+
+    def _is_no_address(self) -> bool:
+        """Say whether it must be a mail address, though no text with an @ in it will do."""
+        if not self._wanted.get("domain"):
+            return False
+        return find_text([*self._wanted["text"], _globs("*@[A-Za-z0-9-]*")], self._unwanted["text"]) is None
 
     def _holding(self, view: View, text: str) -> str:
         """Return a string of which `text` is this view."""

@@ -11,6 +11,7 @@ from camel_deep.labels import Label, Trust
 from camel_deep.paths import canonical_address, canonical_path, fold_path
 from camel_deep.policy import REQUIRED
 from camel_deep.policy.conditions import as_number, elements
+from camel_deep.policy.links import LINKS
 from camel_deep.policy.schema import COMMAND, Argument, Flow, Scalar
 from camel_deep.verify import values
 from camel_deep.verify.formula import Formula, all_of, any_of, both, either, no
@@ -154,6 +155,9 @@ def _conditions(argument: Argument, view: Literal["text", "folded text"]) -> lis
         found.append((TEXT, matching(view, "prefix", prefixes)))
     if argument.domains is not None:
         found.append((ADDRESS, values.named(argument.domains, "domain")))
+    if argument.has_link is not None:
+        link = matching(view, "name", LINKS)
+        found.append((TEXT, link if argument.has_link else both(TEXT, no(link))))
     return found
 
 

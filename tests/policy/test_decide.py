@@ -137,6 +137,8 @@ CONDITIONS = {
     "max_length = 2": (["", "ab", b"ab"], ["abc"], [1, None, {}]),
     'starts_with = "INV-"': (["INV-1"], ["inv-1", " INV-1"], [1, b"INV-"]),
     'starts_with = ["a", "b"]': (["ax", "bx"], ["cx"], []),
+    "has_link = false": (["", "Hi. Bye."], ["see evil.test"], [1, b"Hi", {}]),
+    "has_link = true": (["see evil.test"], ["", "Hi. Bye."], [1, b"evil.test", {}]),
     'domains = ["example.com"]': (
         ["b@example.com", "O'Neil+x@EXAMPLE.com"],
         ["b@example.com.evil.test", "b@sub.example.com", "b@badexample.com"],

@@ -117,6 +117,7 @@ def test_any_value_under_any_key_loads_or_is_refused():
         "max_length",
         "starts_with",
         "domains",
+        "has_link",
         "reader",
         "trust",
         "accepts",

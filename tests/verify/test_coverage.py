@@ -26,7 +26,7 @@ KNOWN = {
     "sandbox servers team skills_digest",
     "Rule": "kind name tools agents effect paths hosts carrying flow args max_calls once_per programs "
     "approvers not_requester expires defer",
-    "Argument": "flow one_of min max max_length starts_with domains reader sources budget",
+    "Argument": "flow one_of min max max_length starts_with domains has_link reader sources budget",
     "Flow": "trust accepts",
     "Names": "include exclude",
     "Paths": "include exclude",

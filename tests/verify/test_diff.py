@@ -75,6 +75,23 @@ WIDER = {
     "min": (argument("min = 0.5"), argument("min = 0.25"), "x=0.25"),
     "max": (argument("max = 500"), argument("max = 1000"), "x=501"),
     "max_length": (argument("max_length = 5000"), argument("max_length = 5001"), "5,001 long"),
+    "has_link": (argument("has_link = false"), argument("max_length = 900"), None),
+    "a link is shown as one": (
+        argument("has_link = true, max_length = 3"),
+        argument("has_link = true, max_length = 900"),
+        "x='x&xx'",
+    ),
+    "a link that asks": (SEND + ALWAYS + "args.x.has_link = true", SEND, "it needed approval"),
+    "a link far into the text": (
+        argument("has_link = false"),
+        argument("has_link = false") + '[[allow]]\ntools = ["send"]\nargs.x.starts_with = "Dear customer, "',
+        "x='Dear customer, ",
+    ),
+    "a link in a long path": (
+        READ + 'paths = ["/**/quarterly-reports/**/summary-*"]\nargs.path.has_link = false',
+        READ + 'paths = ["/**/quarterly-reports/**/summary-*"]\nargs.path = {}',
+        "/quarterly-reports/",
+    ),
     "starts_with": (argument('starts_with = "ab"'), argument('starts_with = "a"'), "x='a'"),
     "domains": (argument('domains = ["a.com"]'), argument('domains = ["a.com", "b.com"]'), "x@b.com"),
     "reader": (argument("reader = true"), argument(""), "may be read by nobody"),
@@ -244,6 +261,7 @@ WIDER = {
 
 SPLIT = '[[allow]]\ntools = ["a"]\n{}\n[[allow]]\ntools = ["b"]\n{}\n'
 NOT_WIDER = {
+    "every address is a link": (argument("has_link = true"), argument('domains = ["a.com"]')),
     "renamed": (SEND + "max_calls = 2", SEND.replace('= "send"', '= "mail"') + "max_calls = 2"),
     "split by tool": ('[[allow]]\ntools = ["a", "b"]', SPLIT.format("", "")),
     "merged": (SPLIT.format("", ""), '[[allow]]\ntools = ["a", "b"]'),

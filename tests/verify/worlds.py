@@ -86,7 +86,7 @@ VALUES = [
 CONDITIONS = [
     *("", 'one_of = ["a", "x@a.com"]', "one_of = [1, 5, true]", "min = 1", "max = 10", "min = 0.5, max = 5"),
     *("max_length = 2", 'starts_with = "a"', 'domains = ["a.com"]', 'domains = ["*", "!b.org"]'),
-    'starts_with = ["x", "ab"], max_length = 7',
+    *('starts_with = ["x", "ab"], max_length = 7', "has_link = false", "has_link = true"),
 ]
 GRANTING = ['trust = "trusted"', 'trust = "chosen"', "accepts = []", 'accepts = ["pii"]', "reader = true"]
 GRANTING += ['from = ["book"]']
