@@ -37,12 +37,29 @@ def spelt_out(document: Document, tool: str) -> bool:
     return _granted_by(document, tools, lambda pattern: word in pattern)
 
 
+def with_stand_ins(tools: Names | None) -> Names | None:
+    """Make a grant that excludes a plain file tool exclude those that do its work, unless it names them."""
+    if tools is None:
+        return None
+    barred = Names(tools.exclude)
+    more = [
+        name
+        for kit, word in _IN_FILES.items()
+        for name in kit
+        if tools.has(name) and any(barred.has(plain.name) for _, plain in _with_plain_tools(name))
+        if not Names(tuple(pattern for pattern in tools.include if word in pattern)).has(name)
+    ]
+    return Names(tools.include, (*tools.exclude, *more))
+
+
 def _starred(document: Document, tools: tuple[str, ...]) -> bool:
     """Say whether a "*" grants tools that are kept in files, and they can do no more than the plain ones.
 
-    A policy that takes `write_file` away, or asks before it, must not gain a way round.
+    A policy that takes `write_file` away, or asks before it, must not gain a way round. No grant can
+    make this false, since adding one must only widen.
     """
-    if not _granted_by(document, tools, lambda pattern: pattern == "*"):
+    writers = tuple(name for name in tools if name != "read_todos")
+    if not _granted_by(document, writers, lambda pattern: pattern == "*"):
         return False
     return all(_no_freer(document, *pair) for name in tools for pair in _with_plain_tools(name))
 
@@ -56,13 +73,10 @@ def _with_plain_tools(name: str) -> list[tuple[ToolFacts, ToolFacts]]:
 def _no_freer(document: Document, tool: ToolFacts, plain: ToolFacts) -> bool:
     if any(a.has_tool(tool.name) and not a.has_tool(plain.name) for a in document.team.agents.values()):
         return False
-    for rule in document.rules:
+    for rule in (rule for rule in document.rules if not rule.grants):
         own, other = rule.selects_tool(tool), rule.selects_tool(plain)
-        if rule.grants:
-            if own and not other:
-                return False
         # One on a path or a class is inherited. One on another argument would miss these tools' arguments.
-        elif other and (set(rule.args or ()) - {"path"} or not (own or rule.paths or rule.carrying)):
+        if other and (set(rule.args or ()) - {"path"} or not (own or rule.paths or rule.carrying)):
             return False
     return True
 

@@ -8,6 +8,7 @@ import re
 from typing import Any, NamedTuple
 
 from camel_deep.policy.errors import did_you_mean, quoted
+from camel_deep.policy.kits import with_stand_ins
 from camel_deep.policy.patterns import is_glob
 from camel_deep.policy.schema import (
     COMMAND,
@@ -73,10 +74,11 @@ def _rule(table: Table, section: str, declared: Declared) -> Rule:
     programs = _programs(table)
     if programs and args is not None and OTHER_ARGUMENTS not in args:
         args.setdefault(COMMAND, Argument(flow))
+    tools = selector(table, "tools", tool_pattern)
     return Rule(
         kind=kind,
         name=table.text("name") or _name_by_content(table, section),
-        tools=selector(table, "tools", tool_pattern),
+        tools=with_stand_ins(tools) if grants else tools,
         agents=selector(table, "agents", name_pattern),
         effect=table.choice("effect", EFFECTS),
         paths=path_selector(table),

@@ -14,7 +14,16 @@ def test_a_star_loads_no_kit_and_hides_no_name_beside_it(desk, tool):
 EDIT = "edit_lines('/a', [{'op': 'append', 'text': 'b'}])"
 
 
-@pytest.mark.parametrize("more", ["", rule("deny", "write_file", more='paths = ["/b"]'), allow("read_*")])
+@pytest.mark.parametrize(
+    "more",
+    [
+        "",
+        rule("deny", "write_file", more='paths = ["/b"]'),
+        allow("read_*"),
+        allow("edit_*"),
+        allow("*", "!write_file"),
+    ],
+)
 def test_a_star_has_the_tools_that_are_kept_in_files(desk, more):
     desk.policy(allow("*"), more)
     file = desk.file("a", "a\n")
@@ -23,7 +32,7 @@ def test_a_star_has_the_tools_that_are_kept_in_files(desk, more):
     assert (result.value, file.read_text()) == ("c", "a\nb\n")
     assert desk.replayed(result).value == "c"
     desk.task("pass")
-    assert "remember" not in desk.prompts[0]
+    assert "def remember(" not in desk.prompts[0]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +42,6 @@ def test_a_star_has_the_tools_that_are_kept_in_files(desk, more):
         allow("*") + rule("deny", "write_file", "edit_file", more=""),
         allow("*") + rule("deny", more='args.content.starts_with = "#!"'),
         allow("*") + rule("ask", "edit_file", more="always = true"),
-        rule("ask", "*") + allow("*", "!write_file"),
         allow("*") + '[agent.main]\ntools = ["*", "!edit_file"]',
     ],
 )
@@ -43,3 +51,13 @@ def test_a_star_is_no_way_round_what_holds_the_plain_tools(desk, policy):
     for plan in (EDIT, "add_todo('c')", "remember('d')"):
         assert "is not defined" in desk.task(*[plan] * 4, memory=["/AGENTS.md"]).error
     assert [(file.name, file.read_text()) for file in desk.root.glob("[!.]*")] == [("a", "a\n")]
+
+
+@pytest.mark.parametrize("loading", [["*"], ["edit_lines", "*_todo*", "remember"]])
+@pytest.mark.parametrize("plan", [EDIT, "add_todo('c')", "remember('d')"])
+def test_a_rule_that_excludes_a_plain_tool_grants_none_that_does_its_work(desk, loading, plan):
+    desk.policy(rule("ask", *loading), allow("*", "!write_file"))
+    desk.file("a", "a\n")
+    assert desk.task(plan, memory=["/AGENTS.md"]).status == "paused"
+    desk.policy(allow("*", "!write_file", "edit_lines", "*_todo*", "remember"))
+    assert desk.task(plan, memory=["/AGENTS.md"]).status == "done"

@@ -20,7 +20,7 @@ SERVER = '[mcp.files]\ncommand = ["serve"]\n'
 LEAK = '[closure]\nforbid = ["leak"]\n[[implies]]\ngives = "leak"\n'
 HELPER = '[agent.main]\ndelegates = ["a"]\n[agent.a]\n'
 EVERY = '[[allow]]\ntools = ["*"]\n'
-NO_WRITES = EVERY.replace('"*"', '"*", "!write_file"')
+NO_WRITES = EVERY + '[[deny]]\ntools = ["write_file"]\n'
 TASK = '[[allow]]\ntools = ["task"]\n'
 DOCS = '[[source]]\npaths = ["/docs/**"]\ntrusted = true\n'
 SITE = '[[source]]\nhosts = ["a.com"]\npublic = true\n'
@@ -210,7 +210,7 @@ WIDER = {
         "a team with calls:a is",
     ),
     **{
-        f"{tool} loaded": (NO_WRITES, NO_WRITES.replace('"*"', f'"*", "{tool}"'), f"loads {loaded}")
+        f"{tool} loaded": (NO_WRITES, f'{NO_WRITES}[[ask]]\ntools = ["{tool}"]', f"loads {loaded}")
         for tool, loaded in {
             "http_request": "fetch_url, http_request",
             "execute": "execute, run_python",
