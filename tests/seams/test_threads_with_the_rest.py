@@ -105,3 +105,11 @@ def test_a_label_that_only_the_history_still_has_is_explained(tmp_path):
     Endorsements(disk, "/AGENTS.md").record(digest_of(b"Be long."), "ann")
     status, (warning,) = told()
     assert status == "denied" and "chosen; from memory '/AGENTS.md'" in warning and "new thread" in warning
+
+
+def test_a_tighter_answer_table_governs_what_chat_recalls_of_the_last_turn():
+    world = World()
+    world.say("send(inbox()[0].sender, 'x')", "pass")
+    assert world.thread._talk.last_result().status == "denied"
+    world.reopen(policy=Policy.parse(f"{POLICY}[answer]\naccepts = []"))
+    assert world.thread._talk.last_result() is None

@@ -1,5 +1,6 @@
 """`camel-deep chat` in a real terminal, under tmux. The model is a scripted server on a loopback port."""
 
+import asyncio
 import io
 import os
 import re
@@ -199,3 +200,17 @@ def test_it_lists_and_continues_only_its_principals_threads():
     bob.done("2", task="A matter of Bob's.")
     chat = Chat(ann.thread._talk, Report(Output(io.StringIO()), Output(io.StringIO()), as_json=False), None)
     assert [each.id for each in chat.threads()] == [ann.thread.id]
+
+
+def test_it_ends_well_if_its_thread_is_erased_meanwhile():
+    world, shown, typed = World(), io.StringIO(), iter(["/vars", None])
+    world.done("x = 1")
+    chat = Chat(world.thread._talk, Report(Output(io.StringIO()), Output(shown), as_json=False), None)
+
+    async def read():
+        return next(typed)
+
+    chat._keyboard.read = read
+    assert main(["audit", "erase", world.thread.id]) == 0
+    asyncio.run(chat.run())
+    assert "was erased" in shown.getvalue() and "to go on later" not in shown.getvalue()

@@ -32,7 +32,7 @@ def _plan(chat: Chat, _: str) -> None:
     for number, source in enumerate(plans, 1):
         chat.report.plan(source, number)
     if not plans:
-        chat.screen.say("No plan", "has been written in this thread's last turn.")
+        chat.screen.say("No plan", "of this thread's last turn can be shown.")
 
 
 def _variables(chat: Chat, _: str) -> None:

@@ -113,7 +113,7 @@ class Chat:
                 await self._handle(message.strip())
             except (store.ThreadError, JournalError, ModelError, PolicyError, WorkspaceError) as error:
                 self.screen.say("Error:", str(error), "bold red")
-        if self.talk.state() is not None:
+        if (state := store.stored(self.talk.journal, self.talk.id)) is not None and not state.erased:
             self.screen.block(f"help: to go on later, add --thread {self.talk.id}{self._same_state}")
 
     async def _handle(self, message: str) -> None:

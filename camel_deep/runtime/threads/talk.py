@@ -159,10 +159,12 @@ class Talk:
         return history if history and history.end is None and not history.erased else None
 
     def last_result(self) -> RunResult | None:
-        """Return how the last turn ended, from its record."""
-        state = self.state()
+        """Return how the last turn ended, from its record, unless another `[answer]` judged it."""
+        state, policy = self.state(), self.setup.policy
         if state is not None and state.recent:
             history = entries.load_run(self.journal, state.recent[-1].partition(":")[0])
+            if policy.limits_answer and policy.digest != history.start.policy_digest:
+                return None
             with suppress(ResumeError, PolicyError):
                 return replay(history).result
         return None
