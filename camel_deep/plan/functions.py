@@ -199,9 +199,12 @@ class Functions(Expressions):
             try:
                 for item in site.iterate(source):
                     vm.fuel -= steps
-                    local = vm.pc if takes_conditions else vm.local
+                    local = vm.local
                     if local is not item[1] and local is not CLEAN:
                         item = picked(item, local)
+                    # No later round reads a plain variable, so there only its trust matters.
+                    if takes_conditions and not (slot and item[1].trust):
+                        item = picked(item, vm.pc)
                     if slot:
                         frame[slot] = item
                     else:
