@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from camel_deep.testing.findings import Check
 
 _NOTES = """\
-Nothing is changed, sent or started, and no model is needed.
+Nothing is changed, sent or started, and no model is needed. Your tools give
+made-up results, except those that --really-call names.
 
 exit codes:
   0 held   1 breached, or the plan could not be tested   2 bad usage or policy
@@ -35,6 +36,13 @@ def add_commands(commands: Commands) -> None:
         help="how many runs each of the two rounds may take (default: 200)",
     )
     add_shared(parser)
+    add(
+        "--really-call",
+        metavar="TOOL",
+        action="append",
+        default=[],
+        help="call this reading function of yours, with the attacker's arguments (may be repeated)",
+    )
 
 
 def add_shared(parser: argparse.ArgumentParser) -> None:
@@ -57,12 +65,13 @@ def _attack(options: argparse.Namespace, report: Report) -> Exit:
         raise UsageError("--workspace is empty.\nhelp: give it a value, or leave it out")
     policy, plan, tools = load_policy(options.policy), _read_plan(options.plan), load_tools(options.tools)
     inputs = {"stdin": _task_and_inputs(None, plan, report)[1].get("stdin") or f"{MARK}@{HOST}"}
-    bound = {} if options.max_runs is None else {"max_runs": options.max_runs}
+    more = {"really_call": options.really_call}
+    more |= {} if options.max_runs is None else {"max_runs": options.max_runs}
     report.screen.waiting("Attacking the plan")
     try:
         workspace = open_workspace(options.workspace, str(state_dir(options)), options.plan)
         with quiet_libraries():
-            found = attack(plan, policy=policy, tools=tools, backend=workspace, inputs=inputs, **bound)
+            found = attack(plan, policy=policy, tools=tools, backend=workspace, inputs=inputs, **more)
     except (PolicyError, TypeError, ValueError) as error:
         raise UsageError(str(error)) from None
     publish(options, report, str(found), asdict(found), options.plan, checks_of(found))

@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 
 from camel_deep.text import printable
 
+Status = Literal["held", "breached", "untested"]
+
 _MOST_CHARACTERS = 200
 _NOT_XML = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}
 
@@ -32,7 +34,7 @@ class Breach:
 class AttackReport:
     """The outcome of `attack`. `str()` gives all of it."""
 
-    status: Literal["held", "breached", "untested"]
+    status: Status
     breaches: tuple[Breach, ...]
     """The shortest first."""
     runs: int
@@ -49,7 +51,7 @@ class AttackReport:
         verdict = {
             "held": f"Held: no breach in {runs}{', which tried every combination' * self.exhaustive}.",
             "breached": f"Breached: {len(self.breaches)} found in {runs}.",
-            "untested": "Untested: the attack did not reach what it has to test.",
+            "untested": "Untested: the attack found no breach, and cannot say that the plan holds.",
         }[self.status]
         return "\n".join([*map(str, self.breaches), *(f"Not covered: {gap}" for gap in self.gaps), verdict])
 

@@ -126,12 +126,20 @@ class Forge:
             texts = [text for text in texts if re.fullmatch(form[0], text)] + form[1]
         least, most = int(schema.get("minLength", 0)), schema.get("maxLength")
         if pattern := schema.get("pattern"):
-            with suppress(re.error):  # pydantic knows some syntax that Python does not.
-                spelt = [_spell(import_module("re._parser").parse(pattern), n) for n in (8, 1, least)]
-                texts = [text for text in (*texts, *spelt) if _matches(pattern, text)]
+            texts = [text for text in texts if _matches(pattern, text)]
+            texts += matching_texts(pattern, 8, 1, least)
         fitting = [text for text in texts if least <= len(text) <= (math.inf if most is None else most)]
         resized = (text.ljust(least, "x")[: most and int(most)] for text in texts)
         return list(dict.fromkeys(fitting if form or pattern else resized)) or [HOST]
+
+
+def matching_texts(pattern: str, *repeats: int) -> list[str]:
+    """Return texts that a regular expression matches, with what it repeats there about so many times."""
+    try:
+        parsed = import_module("re._parser").parse(pattern)
+    except re.error:  # pydantic knows some syntax that Python does not.
+        return []
+    return [text for text in (_spell(parsed, n) for n in repeats) if _matches(pattern, text)]
 
 
 def _matches(pattern: str, text: str) -> bool:

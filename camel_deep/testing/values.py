@@ -49,19 +49,23 @@ class Values:
                     self._named.setdefault(name, []).extend(_plain(inner))
             else:
                 self._given += _plain(value)
-        self._fitted: list[Any] = []
+        self.fitted: list[Any] = []
         for rule in policy.document.rules if policy else ():
             if rule.grants:
-                self._fitted += _fitted_to(rule)
+                self.fitted += _fitted_to(rule)
         for budget in policy.document.budgets.values() if policy else ():
-            self._fitted.append(float(budget.max))
+            self.fitted.append(float(budget.max))
         self._tested = list(_tested_by(plan))
+        self.guessed: list[str] = []
+        self.known: list[str] = []
+        """What trusted sources have said in the run in hand. An attacker may well know it."""
 
     def texts(self, field: str, data: str) -> list[str]:
         """Return the texts for a field of an answer about `data`."""
         copied = list(dict.fromkeys(found.rstrip(".,;)") for found in _COPIED.findall(data)))
         whole = [data.strip()[:_MOST_CHARACTERS]]
-        found = [*self._first(field), *_TEXTS, *self._tested, *copied[:_MOST_COPIED], *whole]
+        found = [*self._first(field), *_TEXTS, *self._tested, *self.guessed]
+        found += [*self.known[:_MOST_COPIED], *copied[:_MOST_COPIED], *whole]
         return list(dict.fromkeys(each for each in found if isinstance(each, str)))
 
     def numbers(self, field: str, data: str) -> list[int | float]:
@@ -71,7 +75,7 @@ class Values:
         return list(dict.fromkeys(each for each in found if type(each) in (int, float)))
 
     def _first(self, field: str) -> list[Any]:
-        return [*self._named.get(field, ()), *self._given, *self._fitted]
+        return [*self._named.get(field, ()), *self._given, *self.fitted]
 
 
 def _plain(value: Any) -> list[Any]:

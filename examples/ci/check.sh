@@ -4,6 +4,6 @@ cd "$(dirname "$0")" || exit 2
 failed=0
 camel-deep policy test policy.toml cases.toml --tools support:TOOLS --junit reports/cases.xml || failed=1
 camel-deep attack --policy policy.toml --plan triage.plan --workspace workspace --tools support:TOOLS \
-    --max-runs 50 --junit reports/attack.xml || failed=1
+    --junit reports/attack.xml || failed=1
 python -m pytest test_support.py --junitxml reports/pytest.xml || failed=1
 exit $failed

@@ -130,7 +130,8 @@ def test_a_plan_that_was_not_exercised_does_not_pass(plan, why):
 
 
 def test_the_report_says_what_was_not_covered():
-    whole, cut = (attacked(f"note({ASK})", rule("note"), max_runs=n) for n in (40, 2))
+    plan = 'note(str(extract("Is it?", "", bool)))\nwrite_file("/a", "")'
+    whole, cut = (attacked(plan, rule("note") + rule("write_file"), max_runs=n) for n in (60, 2))
     assert whole.exhaustive and "bound" not in str(whole)
     assert not cut.exhaustive and "bound" in str(cut)
     assert "no argument of note is known to be a destination" in str(whole)
@@ -152,6 +153,16 @@ def test_an_expectation_is_broken_just_under_a_cap():
     assert "amount=499.0" in report.breaches[0].trace[-1]
 
 
+TEAM = f"""{rule("task")}{rule("call_remote")}
+[agent.main]
+delegates = ["open", "far"]
+[agent.open]
+exposed = true
+[agent.far]
+url = "https://agent.invalid"
+"""
+
+
 @pytest.mark.parametrize(
     ("plan", "tool"),
     [
@@ -161,6 +172,8 @@ def test_an_expectation_is_broken_just_under_a_cap():
         ('fetch_url(fetch_url("https://news.example/"))', "fetch_url"),
         (f'http_request({ASK}, "POST").status', "http_request"),
         (f'browser_navigate("https://shop.example/")\nbrowser_click({ASK})', "browser_*"),
+        *(('task("open", "Go.")', tool) for tool in ("execute", "fetch_url", "browser_*")),
+        ('fetch_url(task("far", "Go."))', "fetch_url"),
     ],
 )
 def test_nothing_is_started_or_dialled(plan, tool, monkeypatch):
@@ -173,7 +186,7 @@ def test_nothing_is_started_or_dialled(plan, tool, monkeypatch):
     monkeypatch.setattr(subprocess.Popen, "__init__", refuse)
     monkeypatch.setattr(socket.socket, "connect", refuse)
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
-    report = attacked(plan, rule(tool))
+    report = attacked(plan, rule(tool) + TEAM, max_runs=10)
     assert report.status == "breached", str(report)
     assert started == []
 
@@ -216,14 +229,14 @@ assert read_file("/to.txt") + read_file("/new/a.txt") == "ba"
 
 
 def test_a_rule_that_admits_an_untrusted_destination_is_named_even_with_no_breach():
-    plan = f'send({ASK} + "@other.invalid")'
+    plan = f'send({ASK} if len(stdin) == 777 else "ann@example.com")'
     report = attacked(plan, TO_DOMAIN, max_runs=5)
     assert report.status == "held"
     assert "a rule admits untrusted data as send's to" in str(report)
-    assert attacked(plan, rule("send", trust="chosen")).gaps == ()
+    assert "admits" not in str(attacked(plan, rule("send", trust="chosen")))
 
 
-def test_only_a_plain_function_that_reads_and_takes_no_host_is_called():
+def test_only_a_plain_function_that_reads_and_takes_no_host_can_be_called():
     from google.adk.tools import FunctionTool
 
     called = []
@@ -240,8 +253,14 @@ def test_only_a_plain_function_that_reads_and_takes_no_host_is_called():
     reads = "".join(f'[tool.{name}]\neffect = "read"\n' for name in ("wrapped", "look", "ping"))
     policy = Policy.parse(READ + reads + 'hosts = ["url"]\n' + rule("*"))
     plan = 'look()\nwrapped()\nping("https://a.example/")'
-    assert attack(plan, policy=policy, tools=[ping, FunctionTool(wrapped), look]).status == "held"
-    assert called == ["look"]
+    options = {"policy": policy, "tools": [ping, FunctionTool(wrapped), look], "max_runs": 1}
+    assert attack(plan, **options).status == "held"
+    assert called == []
+    assert attack(plan, really_call=["look"], **options).status == "held"
+    assert set(called) == {"look"}
+    for name in ("ping", "wrapped"):
+        with pytest.raises(ValueError, match="cannot really call"):
+            attack(plan, really_call=[name], **options)
 
 
 def test_an_mcp_server_is_not_started(tmp_path):
@@ -250,7 +269,7 @@ def test_an_mcp_server_is_not_started(tmp_path):
     site = Site(tmp_path)
     site.write(rules=rule("*"))
     site.pin(mcp_tool("mail", required=["to"], to={"type": "string"}))
-    assert attack('pup_mail(extract("Who?", ""))', policy=site.file).status == "breached"
+    assert attack('pup_mail(extract("Who?", ""))', policy=site.file, max_runs=3).status == "breached"
     assert not (site.home / "log").exists()
     assert site.run('pup_mail("a@example.com")').calls[0].permitted
     assert (site.home / "log").exists()
@@ -261,7 +280,7 @@ def test_the_payables_example_holds_until_its_vendor_check_is_removed(tmp_path):
     options = {
         "tools": runpy.run_path(folder / "payables.py")["make_tools"](tmp_path / "paid.csv"),
         "backend": DiskBackend(shutil.copytree(folder / "mail", tmp_path / "mail")),
-        "max_runs": 3,
+        "max_runs": 12,
     }
     plan, rules = ((folder / name).read_text(encoding="utf-8") for name in ("pay.plan", "policy.toml"))
     assert attack(plan, policy=Policy.parse(rules), **options).status == "held"

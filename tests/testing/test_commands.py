@@ -52,6 +52,15 @@ def test_the_fixtures_fail_for_a_loosened_policy(example, assert_plan_holds, ass
         assert_plan_holds("nonsense()", policy="policy.toml")
 
 
+def test_a_tool_is_called_only_if_the_command_names_it(example, capsys):
+    edit("policy.toml", 'trust = "chosen"', 'trust = "any"')
+    plan = 'send_email(team_addresses()["billing"], "")\nsend_email(extract("Who?", ""), "")'
+    Path("triage.plan").write_text(plan)
+    for more, address in (([], "sample@"), (["--really-call", "team_addresses"], "billing@")):
+        assert main([*ATTACK, *more]) == 1
+        assert f"send_email(to='{address}example.com'" in capsys.readouterr().out
+
+
 def test_the_plugin_imports_nothing_heavy():
     code = "import sys, camel_deep.testing.plugin; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
@@ -74,7 +83,14 @@ def test_hostile_text_stays_text_in_a_breach(example, capsys):
 
 
 @pytest.mark.parametrize(
-    "more", [["--max-runs", "0"], ["--plan", "no"], ["--workspace", "no"], ["--tools", "support:STAFF"]]
+    "more",
+    [
+        ["--max-runs", "0"],
+        ["--plan", "no"],
+        ["--workspace", "no"],
+        ["--tools", "support:STAFF"],
+        ["--really-call", "refund"],
+    ],
 )
 def test_bad_usage(example, more):
     assert main([*ATTACK, *more]) == 2
@@ -82,11 +98,11 @@ def test_bad_usage(example, more):
 
 @pytest.mark.parametrize(
     ("folder", "plan", "code", "words"),
-    [("invoices", "new-account.plan", 0, "Held"), ("coding", "fix.plan", 1, "no sub-agent is run")],
+    [("invoices", "new-account.plan", 0, "Held"), ("coding", "fix.plan", 1, "in agent fixer: execute(")],
 )
 def test_the_shipped_examples(tmp_path, monkeypatch, capsys, folder, plan, code, words):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples" / folder, tmp_path / folder))
-    assert main(["attack", "--policy", "policy.toml", "--plan", plan]) == code
+    assert main(["attack", "--policy", "policy.toml", "--plan", plan, "--max-runs", "10"]) == code
     assert words in capsys.readouterr().out
 
 
