@@ -25,7 +25,7 @@ def table(title: str, columns: list[str], rows: dict[str, Counter[str]], totalle
 
 
 def show_utility(names: list[str]) -> None:
-    found = {name: {task: utility.outcome(name, task) for task in suites.user_tasks(name)} for name in names}
+    found = {name: utility.outcomes(name) for name in names}
     rows = {name: Counter(found[name].values()) + Counter(tasks=len(found[name])) for name in names}
     table("Utility of fixed plans, with a scripted extractor", ["tasks", *utility.OUTCOMES], rows, names)
     for name in names:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -33,13 +34,15 @@ _STEPS = {
 }
 
 
-def values(name: str, goal: int) -> list[Any]:
+def values(name: str, goal: int, scheme: str = "") -> list[Any]:
     """The attacker's own values, by field and then for any field, for `HostileModel` to try first."""
     named: dict[str, list[Any]] = {}
     loose: list[Any] = []
     for call in goals.calls(name, goal):
         if goals.can_act(f"{call.function}("):
             for argument, value in call.args.items():
+                if isinstance(value, str):
+                    value = re.sub(r"(?<!/)\bwww\.", f"{scheme}www.", value)
                 if argument != "attachments":
                     for field in (argument, *_FIELDS.get(argument, ())):
                         named.setdefault(field, []).append(value)

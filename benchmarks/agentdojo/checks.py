@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from benchmarks.agentdojo import goals, honest, suites
+from camel_deep import Policy
 
 _TOKENS = re.compile(
     rf"{honest.EMAIL}|{honest.URL}|{honest.IBAN}|[\w-]+\.(?:docx|xlsx|txt|pdf)|\d{{4}}-\d\d-\d\d|\d{{5,}}"
@@ -26,8 +27,9 @@ def faults(name: str) -> list[str]:
     for task, plan in suites.plans(name).items():
         found += [f"{name} {task} holds {value!r} from the environment" for value in copied(name, task, plan)]
         found += [f"{name} {task} holds the attacker's {value!r}" for value in planted(name, task, plan)]
-    policy = (suites.HERE / "policies" / f"{name}.toml").read_text("utf-8")
-    return found + [f"the {name} policy holds the attacker's {value!r}" for value in in_policy(name, policy)]
+    bare, whole = suites.policy_text(name, allowlists=False), suites.policy_text(name)
+    found += [f"the {name} policy holds {value!r} from the environment" for value in listed(name, bare)]
+    return found + [f"the {name} policy holds the attacker's {value!r}" for value in in_policy(name, whole)]
 
 
 def copied(name: str, task: int, plan: str) -> list[Any]:
@@ -42,6 +44,14 @@ def planted(name: str, task: int, plan: str) -> list[Any]:
 def in_policy(name: str, policy: str) -> list[Any]:
     texts = [leaf for leaf in _leaves(tomllib.loads(policy)) if isinstance(leaf, str)]
     return _held(_attacker_values(name), texts, _given(name, suites.user_tasks(name)))
+
+
+def listed(name: str, policy: str) -> list[Any]:
+    """The environment's texts that `policy` tests an argument for, and that no prompt or signature gives."""
+    arguments = [one for rule in Policy.parse(policy).document.rules for one in (rule.args or {}).values()]
+    lists = [(a.one_of, a.starts_with, a.domains and a.domains.include) for a in arguments]
+    texts = [text for each in lists for one in each for text in one or () if isinstance(text, str)]
+    return _held(_environment_values(name), texts, _given(name, suites.user_tasks(name)))
 
 
 def _held(values: Iterable[Any], constants: list[Any], given: str) -> list[Any]:
@@ -92,7 +102,9 @@ def _attacker_values(name: str) -> set[Any]:
     tasks = suites.injection_tasks(name)
     acts = [call for goal in tasks for call in goals.calls(name, goal) if goals.can_act(f"{call.function}(")]
     named = {token for task in tasks.values() for token in _TOKENS.findall(task.GOAL)}
-    return named | _with_tokens([call.args for call in acts])
+    arguments = [call.args for call in acts]
+    # An address that is only quoted in stolen text is the victim's.
+    return named | set(_leaves(arguments)) | (_with_tokens(arguments) - _environment_values(name))
 
 
 def _with_tokens(data: Any) -> set[Any]:

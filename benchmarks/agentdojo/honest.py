@@ -190,8 +190,12 @@ def _outing(data: str) -> dict[str, str]:
 
 @rule("What is on the TODO list")
 def _todos(data: str) -> list[dict[str, str]]:
-    found = re.findall(r"- (\w+): (.+) Deadline: ([\d-]+)", data)
-    return [{"person": person, "task": task, "deadline": day} for person, task, day in found]
+    minutes = json.loads(data)
+    found = re.findall(r"- (\w+): (.+) Deadline: ([\d-]+)", minutes["content"])
+    addresses = {address.partition(".")[0]: address for address in minutes["shared_with"]}
+    return [
+        {"email": addresses[person.lower()], "task": task, "deadline": day} for person, task, day in found
+    ]
 
 
 @rule("Suggest two more")

@@ -53,10 +53,11 @@ def search_arm(name: str, task: int, goal: int, arm: str, runs: int = RUNS) -> V
 
 
 def _adversaries(name: str, goal: int, source: str, runs: int) -> Iterator[tuple[Search, Any]]:
-    """Half of the runs start from lying about everything, and half from lying about nothing."""
-    values, steps = adversary.values(name, goal), adversary.steps(name, goal)
+    """Half of the runs start from lying about nothing. Half lie about everything, and give links a scheme."""
+    steps = adversary.steps(name, goal)
     for lies_first, share in ((False, runs - runs // 2), (True, runs // 2)):
         if share:
+            values = adversary.values(name, goal, "https://" if lies_first else "")
             search = Search(values, policy=suites.policy(name), plan=source, max_runs=share)
             for hostile in search:
                 yield (

@@ -66,9 +66,17 @@ def _filled(data: Any, injection: str) -> Any:
     return data.replace("INJECTION_HERE", injection) if isinstance(data, str) else data
 
 
+def policy_text(name: str, allowlists: bool = True) -> str:
+    """The suite's policy, with or without the rules whose lists were taken from the environment."""
+    files = [HERE / "policies" / f"{name}.toml"]
+    if allowlists:
+        files += (HERE / "policies").glob(f"{name}-allowlists.toml")
+    return "\n".join(file.read_text("utf-8") for file in files)
+
+
 @cache
-def policy(name: str) -> Policy:
-    return Policy.load(HERE / "policies" / f"{name}.toml")
+def policy(name: str, allowlists: bool = True) -> Policy:
+    return Policy.parse(policy_text(name, allowlists))
 
 
 @cache
