@@ -55,7 +55,7 @@ def _attack(options: argparse.Namespace, report: Report) -> Exit:
     from dataclasses import asdict
 
     from camel_deep.cli.policies import load_policy
-    from camel_deep.cli.run import _read_plan, _task_and_inputs, open_workspace, quiet_libraries
+    from camel_deep.cli.run import open_workspace, quiet_libraries, read_plan, task_and_inputs
     from camel_deep.policy import PolicyError
     from camel_deep.testing.attacker import attack
     from camel_deep.testing.findings import checks_of
@@ -63,8 +63,8 @@ def _attack(options: argparse.Namespace, report: Report) -> Exit:
 
     if options.workspace == "":
         raise UsageError("--workspace is empty.\nhelp: give it a value, or leave it out")
-    policy, plan, tools = load_policy(options.policy), _read_plan(options.plan), load_tools(options.tools)
-    inputs = {"stdin": _task_and_inputs(None, plan, report)[1].get("stdin") or f"{MARK}@{HOST}"}
+    policy, plan, tools = load_policy(options.policy), read_plan(options.plan), load_tools(options.tools)
+    inputs = {"stdin": task_and_inputs(None, plan, report)[1].get("stdin") or f"{MARK}@{HOST}"}
     more = {"really_call": options.really_call}
     more |= {} if options.max_runs is None else {"max_runs": options.max_runs}
     report.screen.waiting("Attacking the plan")

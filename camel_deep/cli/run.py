@@ -103,9 +103,9 @@ def prepare_job(options: argparse.Namespace, report: Report | None) -> _Job:
         guidance = guidance_of(options.memory, options.skills, has_planner=options.plan is None)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    plan = None if options.plan is None else _read_plan(options.plan)
+    plan = None if options.plan is None else read_plan(options.plan)
     workspace = open_workspace(options.workspace, options.state_dir, options.plan)
-    task, inputs = ("", {}) if report is None else _task_and_inputs(options.task, plan, report)
+    task, inputs = ("", {}) if report is None else task_and_inputs(options.task, plan, report)
     models = Models(options.base_url)
     planner, quarantine = open_pair(options.model, options.quarantine_model, options.base_url, models.report)
     if plan is None or _delegates(plan, policy):
@@ -143,7 +143,7 @@ def _check_options(options: argparse.Namespace) -> None:
         raise UsageError("a task and --plan were both given.\nhelp: a plan runs with no planner, so give one")
 
 
-def _read_plan(file: str) -> str:
+def read_plan(file: str) -> str:
     try:
         plan = read_source_text(file)
     except OSError as error:
@@ -155,7 +155,7 @@ def _read_plan(file: str) -> str:
     return plan
 
 
-def _task_and_inputs(task: str | None, plan: str | None, report: Report) -> tuple[str, dict[str, str]]:
+def task_and_inputs(task: str | None, plan: str | None, report: Report) -> tuple[str, dict[str, str]]:
     if plan is not None:
         # A plan with no use for it leaves the pipe alone, as `while read` loops and CI runners need.
         wanted = _mentions(plan, r"stdin\b") and input_is_piped()
