@@ -76,21 +76,3 @@ def test_an_approval_does_not_cover_what_a_file_gains_while_it_waits(tmp_path, c
         assert host.run('write_file("/a.txt", record(), overwrite=True)').status == "done"
     result = host.answer(paused)
     assert (result.status, sent) == (("denied", []) if changed else ("done", ["/a.txt"]))
-
-
-def test_emptying_a_session_s_files_keeps_the_labels_of_host_tools_paths(tmp_path):
-    def secret() -> str:
-        return "hunter2"
-
-    def save(path: str, text: str) -> None:
-        pass
-
-    def load(path: str) -> str:
-        return ""
-
-    backend = MemoryBackend({"/a.txt": "a"})
-    Host(tmp_path, [secret, save, load], asks_to_pay(PATHS), backend=backend).run(
-        'save("/notes/a", secret())'
-    )
-    emptied = backend.emptied()
-    assert (emptied.kind("/a.txt"), emptied.stored_label("/notes/a").classes) == (None, {"private"})

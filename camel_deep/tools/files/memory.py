@@ -126,13 +126,6 @@ class MemoryBackend(Backend):
         with self._lock:
             self._expected[path] = join(self._expected.get(path, CLEAN), label)
 
-    def emptied(self) -> MemoryBackend:
-        """Return a backend with no files. What host tools wrote lies elsewhere, so it keeps their labels."""
-        fresh = MemoryBackend()
-        with self._lock:
-            fresh._expected = dict(self._expected)
-        return fresh
-
     def delete(self, path: str) -> None:
         with self._lock:
             self._file(path)
