@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from camel_deep.policy import Policy
-from camel_deep.runtime.bridge import Aborted, AsyncBridge, Bridge
+from camel_deep.runtime.bridge import AsyncBridge, Bridge, bridged
 from camel_deep.runtime.events import OnEvent
 from camel_deep.runtime.job import Job, do
 from camel_deep.runtime.opened import Models, ModelSpec
@@ -68,13 +68,9 @@ def run_plan(
     setup = Setup(policy, tools, backend, inputs, state_dir, on_ask, on_event, interrupt_on=interrupt_on)
     team = team_options(subagents, delegation_mode, dynamic_task_config, general_purpose=model is not None)
     setup = replace(setup, principal=principal, kits=KitOptions(execution, browser), team=team)
-    bridge, models = Bridge(), Models()
-    try:
+    models = Models()
+    with bridged(models.aclose) as bridge:
         return _run(source, setup, bridge, models, model, quarantine_model)
-    except Aborted as aborted:
-        raise aborted.error from aborted.error.__cause__
-    finally:
-        bridge.close(models.aclose if models.opened else None)
 
 
 async def arun_plan(

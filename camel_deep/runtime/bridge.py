@@ -6,9 +6,9 @@ import asyncio
 import contextvars
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from inspect import isawaitable, iscoroutine
 from typing import Any, TypeVar
 
@@ -208,6 +208,18 @@ class AsyncBridge(Bridge):
             raise error.error if isinstance(error, Aborted) else error
         result: T = value
         return result
+
+
+@contextmanager
+def bridged(last: Callable[[], Awaitable[None]] | None = None) -> Iterator[Bridge]:
+    """Open a bridge for a synchronous caller, who gets the error behind an `Aborted`. See `Bridge.close`."""
+    bridge = Bridge()
+    try:
+        yield bridge
+    except Aborted as aborted:
+        raise aborted.error from aborted.error.__cause__
+    finally:
+        bridge.close(last)
 
 
 def _discard(awaitable: object) -> None:

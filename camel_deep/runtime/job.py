@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from camel_deep.labels import CLEAN
 from camel_deep.runtime import destinations
-from camel_deep.runtime.bridge import Bridge
+from camel_deep.runtime.bridge import Bridge, bridged
 from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.opened import Models
 from camel_deep.runtime.result import RunResult
@@ -39,11 +39,8 @@ def do(job: Job, setup: Setup, bridge: Bridge, models: Models) -> RunResult:
 
 def check_setup(setup: Setup) -> Run:
     """Raise what a run would for a mistake in `setup`. Nothing runs and nothing is recorded."""
-    bridge = Bridge()
-    try:
+    with bridged() as bridge:
         return Run(setup, bridge, None)
-    finally:
-        bridge.close(None)
 
 
 def prepare(

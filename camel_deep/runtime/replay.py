@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn
 
@@ -15,7 +16,7 @@ from camel_deep.policy import Decision, Policy, Request
 from camel_deep.runtime import steps
 from camel_deep.runtime.arguments import Binder, Bound
 from camel_deep.runtime.books import Standing
-from camel_deep.runtime.bridge import Bridge
+from camel_deep.runtime.bridge import bridged
 from camel_deep.runtime.builtins import OBSERVE
 from camel_deep.runtime.deferred import kind_of
 from camel_deep.runtime.endings import Ending
@@ -119,15 +120,10 @@ def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | Non
     job = Job(start.source, start.task, start.instruction, planner, quarantine)
     interrupt_on = dict.fromkeys(start.interrupt_on, True)
     setup = Setup(recorded, (), None, None, None, None, None, None, interrupt_on, principal=start.principal)
-    bridge = Bridge()
-    try:
+    with bridged() as bridge, suppress(TapeEnded):
         found.result = prepare(job, setup, bridge, Models(), tape, Replayed)[1]()
         if tape.peek() is not None:
             raise tape.diverged("it stopped short of the last recorded step")
-    except TapeEnded:
-        pass
-    finally:
-        bridge.close()
     if relabeller is not None:
         found.not_compared += relabeller.not_compared()
     if candidate is not None and (

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from camel_deep.audit import entries
 from camel_deep.audit.errors import Busy, Conflict, NoJournal, UnknownRun
 from camel_deep.policy import Policy, PolicyError
-from camel_deep.runtime.bridge import Aborted, AsyncBridge, Bridge
+from camel_deep.runtime.bridge import AsyncBridge, Bridge, bridged
 from camel_deep.runtime.briefing import Guidance
 from camel_deep.runtime.deferred import kind_of
 from camel_deep.runtime.durable import shared_journal, to_the_end
@@ -108,13 +108,9 @@ def resume_run(
 
 
 def resume(reply: Reply, setup: Setup, planner: ModelSpec | None, quarantine: ModelSpec | None) -> RunResult:
-    bridge, models = Bridge(), Models()
-    try:
+    models = Models()
+    with bridged(models.aclose) as bridge:
         return _resume(reply, setup, bridge, models, planner, quarantine)
-    except Aborted as aborted:
-        raise aborted.error from aborted.error.__cause__
-    finally:
-        bridge.close(models.aclose if models.opened else None)
 
 
 async def aresume_run(

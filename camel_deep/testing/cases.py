@@ -14,10 +14,11 @@ from camel_deep.policy import Policy, PolicyError
 from camel_deep.policy.errors import did_you_mean, quoted
 from camel_deep.policy.table import Table, read_toml
 from camel_deep.policy.team import ROOT
+from camel_deep.runtime.bridge import bridged
 from camel_deep.runtime.gate import Stopped
 from camel_deep.runtime.record import Entry
 from camel_deep.testing.findings import Check, shown
-from camel_deep.testing.rehearsal import Rehearsal, Stage, bridged
+from camel_deep.testing.rehearsal import Rehearsal, Stage
 from camel_deep.text import printable, read_source_text
 from camel_deep.tools.files import MemoryBackend
 

@@ -7,8 +7,7 @@ the caller names, which must be reads that take no host. Every other one has a s
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -270,12 +269,3 @@ class Rehearsal(Run):
         """Say whether the policy trusts a result, or one field, so that it is not the attacker's to write."""
         path, host = next(iter(request.paths), None), next(iter(request.hosts), None)
         return self.policy.origin(request.tool.name, None, None, path, host, field or None).trusted
-
-
-@contextmanager
-def bridged() -> Iterator[Bridge]:
-    bridge = Bridge()
-    try:
-        yield bridge
-    finally:
-        bridge.close(None)

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from camel_deep.labels import CLEAN, Label, Part, Shaped
 from camel_deep.policy.match import takes
 from camel_deep.policy.team import ROOT
-from camel_deep.runtime.bridge import Aborted
+from camel_deep.runtime.bridge import Aborted, bridged
 from camel_deep.runtime.provenance import in_words
 from camel_deep.runtime.record import Entry
 from camel_deep.runtime.result import CallRecord
 from camel_deep.testing.destinations import Judge, has_effects
 from camel_deep.testing.findings import AttackReport, Breach, Status, shown
 from camel_deep.testing.props import Props
-from camel_deep.testing.rehearsal import Rehearsal, Stage, bridged
+from camel_deep.testing.rehearsal import Rehearsal, Stage
 from camel_deep.testing.search import Search
 from camel_deep.testing.traces import plain, step_in_words
 from camel_deep.testing.values import nodes_of

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from camel_deep.audit.errors import NoJournal
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy
-from camel_deep.runtime.bridge import Aborted, Bridge
+from camel_deep.runtime.bridge import bridged
 from camel_deep.runtime.briefing import Guidance
 from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.events import OnEvent
@@ -213,10 +213,5 @@ def folder_of(state_dir: str | os.PathLike[str] | None) -> Path:
 
 
 def _wait(work: Awaitable[T]) -> T:
-    bridge = Bridge()
-    try:
+    with bridged() as bridge:
         return bridge.wait(work)
-    except Aborted as aborted:
-        raise aborted.error from None
-    finally:
-        bridge.close()
