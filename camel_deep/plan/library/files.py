@@ -127,7 +127,9 @@ def _existing(site: Site, path: Value) -> Value:
 def enter(site: Site, file: Value) -> None:
     """Begin a `with` block. Its file must be new, or data could pick which of several gets closed."""
     stream = site.look(file)
-    if not isinstance(stream, Stream) or stream.site is not site or stream.entered:
+    if not isinstance(stream, Stream):
+        raise TypeError(f"'{type_name(stream)}' object does not support the context manager protocol")
+    if stream.site is not site or stream.entered:
         raise TypeError("`with` works only on the built-in open(...) or io.StringIO(...)")
     stream.entered = True
 
