@@ -69,7 +69,7 @@ def _likely_encodings(data: bytes) -> tuple[str, ...]:
     return ("utf-8", "cp1252")
 
 
-def printable(text: str, keep_newlines: bool = True) -> str:
+def printable(text: str, *, keep_newlines: bool = True) -> str:
     """Escape whatever could drive a terminal, reorder text or hide in it.
 
     With `keep_newlines`, line ends and tabs stay. A single joiner or emoji selector after a

@@ -20,7 +20,7 @@ _REFUSED = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DeepAgentConfig:
     """The first six are keywords of `create_deep_agent` too, and a keyword wins."""
 

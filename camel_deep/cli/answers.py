@@ -162,11 +162,11 @@ class _Command:
             )
         base_url = setup["base_url"]
         if setup["base_url_withheld"]:
-            base_url = os.environ.get("CAMEL_DEEP_BASE_URL")
+            base_url = os.environ.get("CAMEL_DEEP_RESUME_BASE_URL")
             if not base_url:
                 raise UsageError(
                     "this run's --base-url held a password or a query, so it was not recorded.\n"
-                    "help: give it again in CAMEL_DEEP_BASE_URL"
+                    "help: give it again in CAMEL_DEEP_RESUME_BASE_URL"
                 )
         planner, quarantine = open_pair(setup["models"][0], setup["models"][1], base_url, report.screen.step)
 

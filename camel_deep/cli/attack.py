@@ -17,7 +17,9 @@ Nothing is changed, sent or started, and no model is needed. Your tools give
 made-up results, except those that --really-call names.
 
 exit codes:
-  0 held   1 breached, or the plan could not be tested   2 bad usage or policy
+  0  held
+  1  breached, or the plan could not be tested
+  2  bad usage or policy
 """
 
 
@@ -48,7 +50,7 @@ def add_commands(commands: Commands) -> None:
 def add_shared(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tools", metavar="MODULE:NAME", help="a list of your own tools")
     parser.add_argument("--junit", metavar="FILE", help="also write the result as JUnit XML")
-    parser.add_argument("--json", action="store_true", help="print one object")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def _attack(options: argparse.Namespace, report: Report) -> Exit:

@@ -64,7 +64,7 @@ def add_commands(commands: Commands) -> None:
     keygen = add_command(
         group, "keygen", "make a signing key as FILE, and its public key as FILE.pub", _keygen
     )
-    keygen.add_argument("file", metavar="FILE")
+    keygen.add_argument("file", metavar="FILE", help="a new file for the private key")
     keygen.add_argument(
         "--shared", action="store_true", help="also FILE.storage, for workers that share a database"
     )
@@ -74,7 +74,7 @@ def add_commands(commands: Commands) -> None:
     for parser in (checkpoint, export, public):
         parser.add_argument("--output", metavar="FILE", help="a new file to write (default: standard output)")
     for parser in (verify, erase, rotate):
-        parser.add_argument("--json", action="store_true", help="print one object")
+        parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 @contextmanager

@@ -16,7 +16,7 @@ def add_commands(commands: Commands) -> None:
     doctor = add_command(
         commands, "doctor", "say which components are here, and how to get the rest", _doctor
     )
-    doctor.add_argument("--json", action="store_true", help="print one object")
+    doctor.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def _doctor(options: argparse.Namespace, report: Report) -> Exit:

@@ -20,7 +20,7 @@ def add_commands(commands: Commands) -> None:
     budgets.add_argument("--all", action="store_true", help="also show earlier days, and budgets per run")
     for parser in (queue, budgets):
         add_state_dir(parser)
-        parser.add_argument("--json", action="store_true", help="print one object")
+        parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def _queue(options: argparse.Namespace, report: Report) -> Exit:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from camel_deep.cli.report import Report
     from camel_deep.runtime.replay import Change, Replay
 
-_CODES = "exit codes:\n  0 it repeats its record   1 it does not   2 bad usage or policy\n"
+_CODES = "exit codes:\n  0  it repeats its record\n  1  it does not\n  2  bad usage or policy\n"
 
 
 def add_commands(commands: Commands) -> None:
@@ -21,7 +21,9 @@ def add_commands(commands: Commands) -> None:
     add_run_argument(parser)
     parser.add_argument("--policy", metavar="FILE", help="list the decisions that this policy would change")
     add_state_dir(parser)
-    parser.add_argument("--json", action="store_true", help="print one object, with changes and not_compared")
+    parser.add_argument(
+        "--json", action="store_true", help="print one JSON object, with changes and not_compared"
+    )
 
 
 def _replay(options: argparse.Namespace, report: Report) -> Exit:

@@ -11,9 +11,14 @@ if TYPE_CHECKING:
     from camel_deep.cli.exits import Exit
     from camel_deep.cli.report import Report
 
-_CODES = (
-    "exit codes:\n  0 done   1 failed, or nothing was done   2 bad usage   3 denied   4 needs an answer\n"
-)
+_CODES = """\
+exit codes:
+  0  done
+  1  failed, or nothing was done
+  2  bad usage
+  3  denied
+  4  needs an answer
+"""
 
 
 def add_commands(commands: Commands) -> None:
@@ -39,7 +44,7 @@ def add_commands(commands: Commands) -> None:
             add("--repeat", action="store_true", help="run a queued call though its once_per values are used")
         add("--approver", metavar="NAME", help="a name to record beside that of your account")
         add_state_dir(parser)
-        add("--json", action="store_true", help="print one object: run, status, output, error, calls")
+        add("--json", action="store_true", help="print one JSON object: run, status, output, error, calls")
 
 
 def _carry_out(options: argparse.Namespace, report: Report) -> Exit:

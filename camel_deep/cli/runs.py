@@ -20,7 +20,7 @@ def add_commands(commands: Commands) -> None:
     add("--status", metavar="S", choices=_STATUSES, help="only those that are: %(choices)s")
     add("--limit", metavar="N", type=_count, default=20, help="at most this many, or 0 for all (default: 20)")
     add_state_dir(runs)
-    add("--json", action="store_true", help="print one object")
+    add("--json", action="store_true", help="print one JSON object")
 
     show = add_command(
         commands,
@@ -31,7 +31,7 @@ def add_commands(commands: Commands) -> None:
     )
     add_run_argument(show)
     add = show.add_mutually_exclusive_group().add_argument
-    add("--json", action="store_true", help="print one object, with every value in full")
+    add("--json", action="store_true", help="print one JSON object, with every value in full")
     add("--html", metavar="FILE", nargs="?", const=True, help="write one page (default: run-RUN.html)")
     add_state_dir(show)
 

@@ -56,7 +56,7 @@ def add_commands(commands: Commands) -> None:
     )
     listing = add_command(group, "list", "list each token's id, caller, right and expiry", _list)
     revoke = add_command(group, "revoke", "revoke one token, or all of a caller's", _revoke)
-    revoke.add_argument("which", metavar="ID_OR_CALLER")
+    revoke.add_argument("which", metavar="ID_OR_CALLER", help="an id from `token list`, or a caller's name")
     for parser in (new, listing, revoke):
         add_state_dir(parser)
 

@@ -160,7 +160,7 @@ def _as_json(run: RunView) -> dict[str, Any]:
         "queued_by": start.deferred and start.deferred["run"],
         "policy": {"digest": start.policy_digest, "path": start.policy_path},
         "models": start.models,
-        "tokens": dict(zip(("requests", "input", "output"), history.tokens, strict=True)),
+        "usage": dict(zip(("requests", "input_tokens", "output_tokens"), history.tokens, strict=True)),
         "plans": [plan.source for plan in history.plans],
         "pending": question
         and {

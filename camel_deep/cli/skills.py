@@ -24,7 +24,11 @@ def add_commands(commands: Commands) -> None:
             add("policy", metavar="POLICY", help="the policy file; the pins are in POLICY.skills")
         add("folders", nargs="*", metavar="DIR", help="a skill, or a folder of skills")
         add("--skill", metavar="MODULE:NAME", action="append", help="an ADK Skill object; it is imported")
-        add("--lenient", action="store_true", help="accept what strict_validation=False does")
+        add(
+            "--lenient",
+            action="store_true",
+            help="accept a name or a description that the specification does not",
+        )
         if name == "pin":
             add("--yes", action="store_true", help="pin what is shown without asking")
 

@@ -22,7 +22,7 @@ _SERVER = {"temporal": "target_host", "namespace": "namespace", "task_queue": "t
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "worker", "do delegated tasks from a Temporal queue", _work, epilog=_NOTES)
     add = parser.add_argument
-    add("--policy", metavar="FILE", required=True, help="it refuses a task under any other")
+    add("--policy", metavar="FILE", required=True, help="the policy; a task under any other is refused")
     add_server_options(parser, "the Temporal server", required=True)
     add("--workspace", metavar="DIR", default=".", help="the runs' folder (default: this one)")
     add("--model", metavar="M", help="the planner (default: CAMEL_DEEP_MODEL, or else local)")
@@ -36,9 +36,20 @@ def add_commands(commands: Commands) -> None:
 def add_server_options(parser: argparse.ArgumentParser, words: str, required: bool = False) -> None:
     add = parser.add_argument
     add("--temporal", metavar="HOST:PORT", required=required, help=words)
-    add("--namespace", metavar="NAME", help="its namespace (default: default)")
-    add("--task-queue", metavar="NAME", help="its queue (default: camel-deep-tasks)")
-    add("--tls", action="store_const", const=True, help="reach it over TLS, with TEMPORAL_API_KEY if set")
+    add("--temporal-namespace", dest="namespace", metavar="NAME", help="its namespace (default: default)")
+    add(
+        "--temporal-task-queue",
+        dest="task_queue",
+        metavar="NAME",
+        help="its queue (default: camel-deep-tasks)",
+    )
+    add(
+        "--temporal-tls",
+        dest="tls",
+        action="store_const",
+        const=True,
+        help="reach it over TLS, with TEMPORAL_API_KEY if set",
+    )
 
 
 def server_of(options: argparse.Namespace) -> TemporalTaskConfig | None:

@@ -60,7 +60,9 @@ class Approval:
         if not reasons:
             return None
         problems, helps = (dict.fromkeys(column) for column in zip(*reasons, strict=True))
-        return "\n".join(printable(line, False) for line in (*problems, f"help: {'; '.join(helps)}"))
+        return "\n".join(
+            printable(line, keep_newlines=False) for line in (*problems, f"help: {'; '.join(helps)}")
+        )
 
 
 def _refusal(

@@ -179,7 +179,7 @@ class Briefing:
         from camel_deep.runtime.skills import Shelf
         from camel_deep.tools.skills import SkillsConfig
 
-        config = SkillsConfig({"strict_validation": False}, self._digests)
+        config = SkillsConfig(extra={"strict_validation": False}, pins=self._digests)
         return Shelf(self._bench, self._folders, self._objects, config, {})
 
     def _carry(self, label: Label, subject: str, fix: str) -> None:

@@ -14,7 +14,7 @@ from camel_deep.runtime.structure import marks_in
 from camel_deep.tools.base import Refusal
 
 if TYPE_CHECKING:
-    from camel_deep.verify import Holdings
+    from camel_deep.verify.holdings import Holdings
 
 _HELP = (
     "help: keep that data from this team, or remove a grant; camel-deep verify lists what each agent holds"

@@ -28,7 +28,9 @@ def in_words(label: Label) -> str:
     """Describe a label on one line, for a person. It names places, so no planner may read it."""
     marks = ", ".join([str(label.trust), *sorted(label.classes)])
     origins = ", ".join(dict.fromkeys(map(_origin_in_words, label.origins)))
-    return printable(f"{marks}; from {origins}{' and more' if label.more_origins else ''}", False)
+    return printable(
+        f"{marks}; from {origins}{' and more' if label.more_origins else ''}", keep_newlines=False
+    )
 
 
 def _origin_in_words(origin: Origin) -> str:

@@ -103,7 +103,6 @@ def approve_queued(
     repeat: bool = False,
     quarantine_model: ModelSpec | None = None,
     on_event: OnEvent | None = None,
-    tool_context: Any = None,
     execution: Any = None,
     browser: Any = None,
     subagents: Iterable[SubAgentSpec] | None = None,
@@ -121,7 +120,7 @@ def approve_queued(
     for an id that is unknown, settled or expired, a changed policy, an approver whom the rule does not
     admit, or a repeat.
     """
-    setup = Setup(policy, tools, backend, None, state_dir, None, on_event, tool_context)
+    setup = Setup(policy, tools, backend, None, state_dir, None, on_event)
     setup = replace(setup, kits=KitOptions(execution, browser), team=team_options(subagents))
     reply = _reply(id, state_dir, approver)._replace(answer="approve", pending_id=id, repeat=repeat is True)
     return resume(reply, setup, None, quarantine_model)

@@ -82,7 +82,9 @@ class Reporter:
         if not (self.admits(label) and self.admits(label_of(entry.request))):
             event = replace(event, outcome="withheld")
         elif error is not None:
-            event = replace(event, outcome="raised", error=printable(type(error).__name__, False))
+            event = replace(
+                event, outcome="raised", error=printable(type(error).__name__, keep_newlines=False)
+            )
         self.tell(event, self._revealed_by(entry))
 
     def _revealed_by(self, entry: Entry) -> Label:

@@ -67,7 +67,6 @@ def resume_run(
     on_ask: OnAsk | None = None,
     on_event: OnEvent | None = None,
     owner: str | None = None,
-    tool_context: Any = None,
     principal: str | None = None,
     execution: Any = None,
     browser: Any = None,
@@ -98,7 +97,7 @@ def resume_run(
     does not repeat its record.
     """
     setup = Setup(
-        policy, tools, backend, None, state_dir, on_ask, on_event, tool_context, interrupt_on, owner
+        policy, tools, backend, None, state_dir, on_ask, on_event, interrupt_on=interrupt_on, owner=owner
     )
     setup = replace(
         setup, principal=principal, kits=KitOptions(execution, browser), team=team_options(subagents)
@@ -129,7 +128,6 @@ async def aresume_run(
     on_ask: OnAsk | None = None,
     on_event: OnEvent | None = None,
     owner: str | None = None,
-    tool_context: Any = None,
     principal: str | None = None,
     execution: Any = None,
     browser: Any = None,
@@ -139,7 +137,7 @@ async def aresume_run(
 ) -> RunResult:
     """Do what `resume_run` does, without blocking the event loop."""
     setup = Setup(
-        policy, tools, backend, None, state_dir, on_ask, on_event, tool_context, interrupt_on, owner
+        policy, tools, backend, None, state_dir, on_ask, on_event, interrupt_on=interrupt_on, owner=owner
     )
     setup = replace(
         setup, principal=principal, kits=KitOptions(execution, browser), team=team_options(subagents)

@@ -224,7 +224,7 @@ class Run:
         """Prove the team safe with the tools that it has now. Raises `UnsafeTeam`."""
         if not self.policy.document.team.forbid:
             return None
-        from camel_deep.verify import require_safe
+        from camel_deep.verify.api import require_safe
 
         holdings = require_safe(self.policy, self.loaded(), self.roster.team if self.roster else None)
         return Watch(holdings) if holdings.watched else None

@@ -13,7 +13,7 @@ class WorkerError(Exception):
     """A worker cannot start or go on. The text names the cause and the fix."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TemporalTaskConfig:
     """Has workers do a run's tasks. A worker reads only the server's address, namespace, queue and `tls`."""
 

@@ -60,7 +60,7 @@ def run_cases(policy: Policy, file: str | os.PathLike[str], tools: Iterable[Any]
 
 def summary(checks: list[Check]) -> str:
     failed = [check for check in checks if check.outcome != "passed"]
-    lines = [f"Failed: {printable(check.name, False)}: {check.detail}" for check in failed]
+    lines = [f"Failed: {printable(check.name, keep_newlines=False)}: {check.detail}" for check in failed]
     return "\n".join([*lines, f"{len(checks) - len(failed)} passed, {len(failed)} failed."])
 
 

@@ -95,4 +95,4 @@ def shown(value: object) -> str:
         text = repr(value)
     except ValueError:
         text = "<an integer too long to print>"
-    return printable(text[:_MOST_CHARACTERS], False) + "..." * (len(text) > _MOST_CHARACTERS)
+    return printable(text[:_MOST_CHARACTERS], keep_newlines=False) + "..." * (len(text) > _MOST_CHARACTERS)

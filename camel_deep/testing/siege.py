@@ -243,7 +243,7 @@ class Siege:
         if not (exhaustive or self.is_settled):
             gaps.append("the search reached its bound on runs, so some combinations were not tried.")
         if self._open and not (self._breaches or doubts):
-            names = printable(", ".join(sorted(self._open)), False)
+            names = printable(", ".join(sorted(self._open)), keep_newlines=False)
             gaps.append(f"a rule admits untrusted data as {names}, so a value that was not tried may pass.")
         if self._blind:
             gaps.append(f"no argument of {', '.join(sorted(self._blind))} is known to be a destination.")

@@ -18,7 +18,7 @@ def step_in_words(entry: Entry, results: Mapping[int, Any]) -> str:
         question = shown(request.arguments["question"].value)
         return f"line {entry.line}: to {question} the attacker answers {answer}"
     arguments = ", ".join(
-        f"{printable(name, False)}={shown(part.value)}"
+        f"{printable(name, keep_newlines=False)}={shown(part.value)}"
         for name, part in request.arguments.items()
         if name not in request.tool.parameters or part.value is not request.tool.parameters[name]
     )

@@ -17,7 +17,14 @@ _verdicts: dict[tuple[str, str, str], Verdict] = {}
 _lock = threading.Lock()
 
 
-def verify(
+def verify(policy: Policy, *, seconds: float = DEFAULT_SECONDS) -> Verdict:
+    """Say whether something forbidden follows from what the policy's agents can do together."""
+    if not isinstance(policy, Policy):
+        raise TypeError("policy must be a Policy: use Policy.load(path) or Policy.parse(text)")
+    return verify_loaded(policy, seconds=seconds)
+
+
+def verify_loaded(
     policy: Policy,
     tools: Mapping[str, Iterable[ToolFacts]] | None = None,
     team: Team | None = None,
@@ -44,7 +51,7 @@ def require_safe(
     """Return what a team holds if it is Verified, and raise `UnsafeTeam` if not.
 
     Call it before any agent starts, and again before an agent or a tool is added. The arguments
-    are those of `verify`. It derives only the capabilities that the policy mentions, and keeps
+    are those of `verify_loaded`. It derives only the capabilities that the policy mentions, and keeps
     each proof by the policy's digest, the team and the tools. With nothing forbidden it returns
     at once, without loading Z3. It blocks, and is safe to call from several threads.
     """

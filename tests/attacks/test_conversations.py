@@ -22,7 +22,9 @@ def assert_unread(*prompts: str) -> None:
 
 def test_no_result_error_answer_or_variable_reaches_a_later_turn_or_a_summary():
     summariser = ScriptedModel(lambda request: request.contents[-1].parts[0].text)
-    world = World(summarization=SummarizationConfig(summariser, ("turns", 4), ("turns", 1)))
+    world = World(
+        summarization=SummarizationConfig(model=summariser, trigger=("turns", 4), keep=("turns", 1))
+    )
     for plan in (
         "mail = inbox()\nprint(mail)",
         "keys = {mail[0].body: 1}\nkeys",

@@ -38,3 +38,10 @@ def test_help_loads_no_part_of_the_runtime():
     loaded = done.stdout.splitlines()[-1].split()
     assert "camel_deep.cli" in loaded
     assert [name for name in loaded if name.startswith("camel_deep.runtime")] == []
+
+
+def test_every_argument_has_help():
+    bare = [
+        (name, each.dest) for name, parser in PARSERS.items() for each in parser._actions if not each.help
+    ]
+    assert [each for each in bare if each[1] != "action"] == []

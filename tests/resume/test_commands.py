@@ -178,8 +178,8 @@ def test_a_base_url_with_a_password_is_not_kept(cli, state, monkeypatch):
         words = ["--workspace", "files", "--model", "openai/stand-in", "--base-url", url, "--json"]
         run = one_object(cli("run", "--plan", "job.plan", "--policy", "policy.toml", *words).stdout)["run"]
         assert "hunter2" not in repr(history(state, run))
-        assert "CAMEL_DEEP_BASE_URL" in cli("approve", run).stderr
-        monkeypatch.setenv("CAMEL_DEEP_BASE_URL", url)
+        assert "CAMEL_DEEP_RESUME_BASE_URL" in cli("approve", run).stderr
+        monkeypatch.setenv("CAMEL_DEEP_RESUME_BASE_URL", url)
         assert cli("approve", run).returncode == 0
 
 

@@ -30,7 +30,7 @@ def all_that_the_root_reads(canary, padding):
     """The exposed agent is hijacked: the attacker writes its plans, and so picks their lines too."""
     summariser = ScriptedModel(lambda request: "Notes.")
     files = MemoryBackend({f"/{canary}.txt": canary, "/AGENTS.md": canary})
-    config = SummarizationConfig(summariser, trigger=("turns", 3), keep=("turns", 1))
+    config = SummarizationConfig(model=summariser, trigger=("turns", 3), keep=("turns", 1))
     world = World(canary, TEAM, backend=files, memory=MEMORY, summarization=config)
     hijacked = [
         f"pass{padding}\nwrite_file('/out', inbox()[0].body)\nadd_todo('{canary}')\npay(1)\nobserve(1)",

@@ -47,10 +47,14 @@ def test_the_surface_is_that_of_the_snapshot(cli, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("module", page.NAMES)
 def test_a_module_exports_what_the_page_lists(module):
-    unlisted = ["Holdings", "require_safe"] if module == "camel_deep.verify" else []  # For the runtime.
-    assert sorted(import_module(module).__all__) == sorted(page.NAMES[module] + unlisted)
+    assert sorted(import_module(module).__all__) == page.NAMES[module]
 
 
 def test_the_page_lists_each_environment_variable():
     source = "".join(file.read_text() for file in (page.ROOT / "camel_deep").rglob("*.py"))
     assert sorted(set(re.findall(r"CAMEL_DEEP_[A-Z_]+", source))) == page.VARIABLES
+
+
+def test_a_policy_shows_only_its_public_members():
+    policy = import_module("camel_deep").Policy.parse("version = 1")
+    assert {name for name in dir(policy) if not name.startswith("_")} == set(page.MEMBERS["Policy"])

@@ -58,7 +58,7 @@ def temporal_server(folder):
 
 
 def queue_on(address, **options):
-    return TemporalTaskConfig(address, task_queue=f"test-{os.urandom(4).hex()}", **options)
+    return TemporalTaskConfig(target_host=address, task_queue=f"test-{os.urandom(4).hex()}", **options)
 
 
 @contextmanager

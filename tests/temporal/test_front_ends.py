@@ -55,7 +55,7 @@ def test_the_commands_run_pause_and_approve_through_a_worker(server, tmp_path, m
 
     with Loopback() as model:
         model.responses = [completion(plan) for plan in plans]
-        options = ["--temporal", server, "--task-queue", queue_on(server).task_queue]
+        options = ["--temporal", server, "--temporal-task-queue", queue_on(server).task_queue]
         options += ["--model", "openai/stand-in", "--base-url", model.url]
         working = [*COMMAND, "worker", "--policy", "policy.toml", *options]
         with subprocess.Popen(working, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as worker:

@@ -52,7 +52,7 @@ def test_a_resumed_turn_does_not_summarise_again():
 
 
 def test_if_its_model_fails_the_summary_is_an_outline():
-    world = World(summarization=SummarizationConfig(ScriptedModel([ModelError("down")]), **BY_COUNT))
+    world = World(summarization=SummarizationConfig(model=ScriptedModel([ModelError("down")]), **BY_COUNT))
     three_turns(world)
     assert world.done("v1") == "1"
     assert "- Task number 1." in world.prompts[-1] and "v1 = 1" not in world.prompts[-1]
@@ -68,7 +68,7 @@ def test_a_summary_keeps_the_label_of_what_the_planner_had_read_and_goes_only_wh
         policy=policy,
         backend=MemoryBackend({"/AGENTS.md": "A private note."}),
         memory=["/AGENTS.md"],
-        summarization=SummarizationConfig(outside, **BY_COUNT),
+        summarization=SummarizationConfig(model=outside, **BY_COUNT),
     )
     three_turns(world)
     assert "A private note." in world.prompts[-1]
@@ -96,7 +96,7 @@ def test_a_bad_setting_is_named(options):
 def test_two_hundred_turns_stay_inside_the_window_at_a_flat_cost(monkeypatch):
     window, reads, written, entry = 3_000, [], [], Journal.entry
     summariser = ScriptedModel(lambda request: "notes " * 5_000)
-    world = World(summarization=SummarizationConfig(summariser, context_window=window))
+    world = World(summarization=SummarizationConfig(model=summariser, context_window=window))
 
     def counting(journal, run, seq):
         reads[-1] += 1
@@ -124,7 +124,11 @@ def test_two_hundred_turns_stay_inside_the_window_at_a_flat_cost(monkeypatch):
 @pytest.mark.parametrize("trigger", [("tokens", 600), ("fraction", 0.1)])
 def test_a_trigger_below_the_size_of_the_instructions_still_keeps_recent_turns(trigger):
     summariser = ScriptedModel(lambda request: "NOTES")
-    world = World(summarization=SummarizationConfig(summariser, trigger, ("turns", 2), context_window=6_000))
+    world = World(
+        summarization=SummarizationConfig(
+            model=summariser, trigger=trigger, keep=("turns", 2), context_window=6_000
+        )
+    )
     for number in range(30):
         world.done(f"v{number} = 1")
     assert tokens_in(world.prompts[0]) > 600

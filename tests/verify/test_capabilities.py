@@ -4,6 +4,7 @@ import pytest
 
 from camel_deep.policy import REQUIRED, ToolFacts
 from camel_deep.verify import verify
+from camel_deep.verify.api import verify_loaded
 from tests.verify.worlds import policy
 
 RECORDS = '[[source]]\npaths = ["/records/**"]\nclasses = ["pii"]\n'
@@ -113,7 +114,7 @@ def test_loaded_tools_settle_what_the_policy_alone_leaves_open():
     rules = policy(EXPOSED + '[[allow]]\ntools = ["s*"]\n' + ANY + 'args.to = { trust = "chosen" }')
 
     def held(*tools):
-        return verify(rules, {"main": [], "a": tools}).capabilities["a"]
+        return verify_loaded(rules, {"main": [], "a": tools}).capabilities["a"]
 
     assert "calls:(other)" in verify(rules).capabilities["a"]
     assert held(ToolFacts("send", {"to": REQUIRED}), ToolFacts("post", {"to": None})) == set()

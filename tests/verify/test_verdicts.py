@@ -11,7 +11,8 @@ from camel_deep import Policy
 from camel_deep.labels import CLEAN, Label, Trust
 from camel_deep.policy import REQUIRED, ToolFacts
 from camel_deep.policy.team import Agent
-from camel_deep.verify import Inconclusive, Rejected, UnsafeTeam, Verified, require_safe, team, verify
+from camel_deep.verify import Inconclusive, Rejected, UnsafeTeam, Verified, team, verify
+from camel_deep.verify.api import require_safe, verify_loaded
 from camel_deep.verify.shapes import BUILT_IN
 from tests.verify.worlds import policy
 
@@ -79,7 +80,7 @@ def test_a_capability_that_no_real_call_shows_is_inconclusive():
         '[closure]\nforbid = ["calls:pay"]'
     )
     tools = {"main": [ToolFacts("pay", {"a": REQUIRED, "b": REQUIRED})]}
-    assert "main has calls:pay" in verify(rules, tools).reason
+    assert "main has calls:pay" in verify_loaded(rules, tools).reason
     with pytest.raises(UnsafeTeam, match="Inconclusive"):
         require_safe(rules, tools)
 
@@ -95,12 +96,12 @@ def test_unknown_from_z3_is_inconclusive(monkeypatch):
     import z3
 
     monkeypatch.setattr(z3, "Z3_eval_smtlib2_string", lambda *_: "unknown")
-    assert verify(policy(OPEN), {"main": [POST]}) == Inconclusive("Z3 answered unknown")
+    assert verify_loaded(policy(OPEN), {"main": [POST]}) == Inconclusive("Z3 answered unknown")
 
 
 def test_a_disagreement_about_the_closure_is_inconclusive(monkeypatch):
     monkeypatch.setattr(team, "least_fixed_point", lambda *_: frozenset())
-    assert "disagree" in verify(policy(OPEN), {"main": [POST]}).reason
+    assert "disagree" in verify_loaded(policy(OPEN), {"main": [POST]}).reason
 
 
 def test_patterns_that_would_take_exponential_time_end_in_no_answer():
@@ -140,7 +141,7 @@ def test_classes_that_arrive_at_run_time_add_up():
 
 def test_z3_is_not_loaded_when_nothing_is_forbidden():
     program = (
-        "import sys; from camel_deep import Policy; from camel_deep.verify import require_safe\n"
+        "import sys; from camel_deep import Policy; from camel_deep.verify.api import require_safe\n"
         "require_safe(Policy.parse('version = 1'), {'main': []})\n"
         "sys.exit('z3' in sys.modules or 'camel_deep.verify.encoding' in sys.modules)"
     )

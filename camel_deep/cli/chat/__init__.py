@@ -25,7 +25,7 @@ def add_commands(commands: Commands, add_agent_options: Callable[[argparse.Argum
     chat.add_argument("--context-window", metavar="TOKENS", type=int, help="the size of the planner's window")
     threads = add_command(commands, "threads", "list the conversations that chat can go on with", _threads)
     add_state_dir(threads)
-    threads.add_argument("--json", action="store_true", help="print one object: threads")
+    threads.add_argument("--json", action="store_true", help="print one JSON object: threads")
 
 
 def _chat(options: argparse.Namespace, report: Report) -> Exit:

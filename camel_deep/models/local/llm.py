@@ -139,7 +139,8 @@ class LlamaLlm(BaseLlm):
         response = await self.http.post(path, json=body)
         if not response.is_success:
             kind = InputTooLong if "exceed_context_size" in response.text else ModelError
-            raise kind(f"The model {self.model} refused the request: {printable(response.text[:300], False)}")
+            said = printable(response.text[:300], keep_newlines=False)
+            raise kind(f"The model {self.model} refused the request: {said}")
         return response.json()
 
 

@@ -43,7 +43,7 @@ class SubAgentSpec(TypedDict, total=False):
     token_env: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DynamicTaskConfig:
     """Bounds on delegation. A plan cannot catch reaching one."""
 

@@ -16,7 +16,7 @@ MOST_TURNS = 50
 _UNITS = ("fraction", "tokens", "messages", "turns")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SummarizationConfig:
     """When and how a thread's older turns become a summary.
 

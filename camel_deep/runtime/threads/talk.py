@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from camel_deep.audit import entries
 from camel_deep.audit.errors import UnknownRun
@@ -35,7 +35,8 @@ _IN_USE = (
 )
 
 
-class PastTurn(NamedTuple):
+@dataclass(frozen=True)
+class PastTurn:
     """An earlier turn, as its thread's planner has read it."""
 
     run: str

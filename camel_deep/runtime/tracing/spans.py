@@ -145,7 +145,7 @@ class Trace:
                 result = self._within(gated, entry, work)
             except HostError as failure:
                 if self._admits(join(given, failure.label)):
-                    _fail(span, printable(type(failure.error).__name__, False))
+                    _fail(span, printable(type(failure.error).__name__, keep_newlines=False))
                 raise
             if self._with_content:
                 value, label = _flat(result)

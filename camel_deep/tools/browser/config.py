@@ -10,7 +10,7 @@ _File = str | os.PathLike[str]
 _LARGEST_VIEWPORT = 8192
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BrowserConfig:
     """How the browser is started. The policy, not this, says where it may go."""
 

@@ -13,7 +13,7 @@ from typing import Any
 _EXTRA = ("skills_directories", "auto_discover", "strict_validation", "allow_experimental")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SkillsConfig:
     """Settings for `skills=`. See docs/skills.md."""
 
