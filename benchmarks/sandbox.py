@@ -53,7 +53,7 @@ def fill(root: Path, files: int) -> None:
 def measure(backend: str, image: str, root: Path, mode: str, rounds: int) -> tuple[float, float]:
     """Return the median milliseconds of the bare backend and of a gated call. They take turns."""
     policy = Policy.parse(POLICY.format(backend=backend, image=image, mode=mode))
-    sandbox, disk = policy.document.sandbox, DiskBackend(root, root.with_name("state"))
+    sandbox, disk = policy._document.sandbox, DiskBackend(root, root.with_name("state"))
     binds = (Bind("/src", mode, True),)
     job = Job(("true",), sandbox.limits, command_user(disk), lambda: None, root=str(root), binds=binds)
     times = []

@@ -48,7 +48,7 @@ def in_policy(name: str, policy: str) -> list[Any]:
 
 def listed(name: str, policy: str) -> list[Any]:
     """The environment's texts that `policy` tests an argument for, and that no prompt or signature gives."""
-    arguments = [one for rule in Policy.parse(policy).document.rules for one in (rule.args or {}).values()]
+    arguments = [one for rule in Policy.parse(policy)._document.rules for one in (rule.args or {}).values()]
     lists = [(a.one_of, a.starts_with, a.domains and a.domains.include) for a in arguments]
     texts = [text for each in lists for one in each for text in one or () if isinstance(text, str)]
     return _held(_environment_values(name), texts, _given(name, suites.user_tasks(name)))

@@ -54,7 +54,7 @@ def _start_help(declared: Declared) -> str:
 
 
 def _servers(policy: Policy, options: argparse.Namespace) -> list[Declared]:
-    known = [name for name, server in policy.document.servers.items() if server.command or server.url]
+    known = [name for name, server in policy._document.servers.items() if server.command or server.url]
     for name in options.server or ():
         if name not in known:
             help = f"{did_you_mean(name, known)}those with a command or url are: {', '.join(known) or 'none'}"
@@ -138,7 +138,7 @@ def _pin(declared: Declared, yes: bool, report: Report) -> bool:
             else "To let runs start again"
         )
         text += f'\n{lead}, write in [mcp.{declared.name}]:\ndigest = "{digest}"'
-        if declared.from_host and declared.name not in declared.policy.document.servers:
+        if declared.from_host and declared.name not in declared.policy._document.servers:
             text += "\ntoolset = true"
     report.screen.say(word, text, "bold green")
     return True

@@ -146,7 +146,7 @@ def _save(file: Path, pins: dict[str, Pin]) -> None:
 def _is_stated(policy: Policy, file: Path, action: str, report: Report) -> bool:
     """Say what `[skills]` needs. Only `check` fails for it, since pinning comes first."""
     pins = read_pins(file)
-    stated, digest = policy.document.skills_digest, pins_digest(pins)
+    stated, digest = policy._document.skills_digest, pins_digest(pins)
     if stated is None and pins and action == "pin":
         report.screen.say("note:", f'a policy that is signed needs, in [skills]:\ndigest = "{digest}"')
     if stated in (None, digest):

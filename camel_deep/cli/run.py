@@ -109,7 +109,7 @@ def prepare_job(options: argparse.Namespace, report: Report | None) -> _Job:
     models = Models(options.base_url)
     planner, quarantine = open_pair(options.model, options.quarantine_model, options.base_url, models.report)
     if plan is None or _delegates(plan, policy):
-        team = policy.document.team
+        team = policy._document.team
         named = [team.agent(name).model for name in team.members()[1:]]
         for model in [planner, *(models.for_agent(spec, (planner, quarantine)) for spec in named if spec)]:
             check_listed(policy, model)
@@ -124,7 +124,7 @@ def prepare_job(options: argparse.Namespace, report: Report | None) -> _Job:
 
 
 def _delegates(plan: str, policy: Policy) -> bool:
-    names = [name.replace("-", "_") for name in policy.document.team.agent("main").delegates]
+    names = [name.replace("-", "_") for name in policy._document.team.agent("main").delegates]
     return bool(names) and _mentions(plan, rf"({'|'.join(['task', 'subtask', *names])})\b")
 
 
@@ -234,7 +234,7 @@ def setup_of(job: _Job, options: argparse.Namespace) -> Setup:
 
 
 async def _perform(job: _Job, setup: Setup, report: Report, keyboard: int | None) -> RunResult:
-    if job.policy.document.answer_reader:
+    if job.policy._document.answer_reader:
         keyboard = None  # A question shows all of a call, and this terminal is the principal's.
     on_ask = None if keyboard is None else partial(ask, report.screen, keyboard)
     setup = replace(setup, on_ask=on_ask, on_event=report.event, on_begin=partial(setattr, report, "run"))

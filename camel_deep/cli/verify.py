@@ -69,7 +69,7 @@ def _verify(options: argparse.Namespace, report: Report) -> Exit:
 
     policy = load_policy(options.policy)
     verdict = verify(policy, seconds=options.timeout)
-    findings = list(cautions(policy.document))
+    findings = list(cautions(policy._document))
     lines = [finding.text(options.policy) for finding in findings]
     if not isinstance(verdict, Inconclusive):
         lines += [*map(printable, _capability_lines(verdict)), ""]
@@ -106,7 +106,7 @@ def _write_certificate(policy: Policy, verdict: Verified | Rejected, file: str, 
         raise UsageError(
             f"--lean needs a name that ends in .lean, not {file!r}.\nhelp: write --lean team.lean"
         )
-    team = policy.document.team
+    team = policy._document.team
     # A remote delegate adds implications: what is sent to it may reach its tools.
     used = verdict.holdings.team.implies if isinstance(verdict, Verified) else verdict.chain
     implies = tuple(dict.fromkeys([*team.implies, *used]))

@@ -57,7 +57,7 @@ class Policy:
     """
 
     def __init__(self, document: Document, text: str, digest: str, file: str, path: Path | None) -> None:
-        self.document = document
+        self._document = document
         """The parsed form."""
         self.text = text
         """The text, with `\\n` line ends."""
@@ -65,11 +65,11 @@ class Policy:
         """The SHA-256 of the text in UTF-8 with `\\n` line ends, in hexadecimal."""
         self.path = path
         """The absolute path of the file, or None for parsed text."""
-        self.files: tuple[Path, ...] = () if path is None else (path, signature_path(path))
+        self._files: tuple[Path, ...] = () if path is None else (path, signature_path(path))
         """What no tool may change: the file, its signature, its pins and the keys that were trusted."""
-        self.files += pins_files(document.servers, path)
-        self.files += () if path is None else (skill_pins_path(path),)
-        self.signed = False
+        self._files += pins_files(document.servers, path)
+        self._files += () if path is None else (skill_pins_path(path),)
+        self._signed = False
         """Whether a trusted key's signature was checked."""
         self._file = file
         self._rules: dict[tuple[str, str, str], ToolRules] = {}
@@ -100,8 +100,8 @@ class Policy:
         except ValueError as error:
             raise PolicyError(f"cannot read it: {error}", _SAVE_AS_TEXT, file) from None
         policy = cls._from_text(text, file, Path(file).absolute())
-        policy.files += tuple(keys)
-        policy.signed = trust_key is not None
+        policy._files += tuple(keys)
+        policy._signed = trust_key is not None
         return policy
 
     @classmethod
@@ -134,33 +134,33 @@ class Policy:
         return f"<Policy {self._file} {self.digest[:12]}>"
 
     @property
-    def limits(self) -> Limits:
+    def _limits(self) -> Limits:
         """The `[limits]` table, with its defaults."""
-        return self.document.limits
+        return self._document.limits
 
     @property
-    def limits_answer(self) -> bool:
+    def _limits_answer(self) -> bool:
         """Whether `[answer]` keeps anything from the caller."""
-        return self.document.answer_reader or not self.document.answer_accepts.is_everything
+        return self._document.answer_reader or not self._document.answer_accepts.is_everything
 
     @property
-    def needs_state(self) -> str | None:
+    def _needs_state(self) -> str | None:
         """What in the policy must outlast a run, and so needs a state directory, or None."""
-        for name, budget in self.document.budgets.items():
+        for name, budget in self._document.budgets.items():
             if budget.per != "run":
                 return f"budget {quoted(name)} is per {budget.per}"
-        for rule in self.document.rules:
+        for rule in self._document.rules:
             if rule.once_per or rule.defer:
                 return f"rule {quoted(rule.name)} has {'once_per' if rule.once_per else 'defer'}"
         return None
 
     def describe(self) -> str:
         """Return the policy in plain words."""
-        return describe(self.document)
+        return describe(self._document)
 
-    def describe_tool(self, facts: ToolFacts) -> ToolFacts:
+    def _describe_tool(self, facts: ToolFacts) -> ToolFacts:
         """Add what `[tool.NAME]` says. It takes nothing away from a tool that comes described."""
-        note = self.document.tools.get(facts.name)
+        note = self._document.tools.get(facts.name)
         if note is None:
             return facts
         where = f"[tool.{facts.name}]"
@@ -175,10 +175,10 @@ class Policy:
             hosts=tuple(dict.fromkeys(facts.hosts + note.hosts)),
         )
 
-    def check_tools(self, tools: Iterable[ToolFacts]) -> None:
+    def _check_tools(self, tools: Iterable[ToolFacts]) -> None:
         """Raise PolicyError if the policy names an argument that one of these tools lacks."""
-        loaded = [self.describe_tool(facts) for facts in tools]
-        for rule in self.document.rules:
+        loaded = [self._describe_tool(facts) for facts in tools]
+        for rule in self._document.rules:
             where = f"rule {quoted(rule.name)}"
             named = (*(rule.args or ()), *(rule.once_per or ()))
             selected = list(filter(rule.selects_tool, loaded)) if named else []
@@ -187,7 +187,7 @@ class Policy:
                 selected = [t for t in selected if all(takes(t, n) for n in named)] or selected
             for facts in selected:
                 self._check_arguments(where, rule.line, named, facts)
-        for source in self.document.sources:
+        for source in self._document.sources:
             for facts in loaded:
                 if source.tools is not None and source.tools.has(facts.name):
                     names = [path[0] for path in source.reader_arguments]
@@ -203,11 +203,11 @@ class Policy:
                 problem = f"in {where}: {tool.name} has no argument {quoted(name)}"
                 raise PolicyError(problem, help, self._file, line)
 
-    def could_allow(self, facts: ToolFacts, agent: str = "main") -> bool:
+    def _could_allow(self, facts: ToolFacts, agent: str = "main") -> bool:
         """Say False if no call to this tool can run, whatever its arguments."""
-        return self.tool_refusal(facts, agent) is None
+        return self._tool_refusal(facts, agent) is None
 
-    def tool_refusal(self, facts: ToolFacts, agent: str = "main") -> str | None:
+    def _tool_refusal(self, facts: ToolFacts, agent: str = "main") -> str | None:
         """Say why no call to this tool can run, or None if one might. The text holds no data."""
         rules = self._rules_for(facts, agent)
         if not rules.available:
@@ -219,40 +219,40 @@ class Policy:
             return f"no rule allows {facts.name}; the policy needs an [[allow]] with it in tools"
         return None
 
-    def decide(self, request: Request, counts: Mapping[str, int]) -> Decision:
+    def _decide(self, request: Request, counts: Mapping[str, int]) -> Decision:
         """Decide a call, given how many calls each rule has been charged with in this run."""
-        return decide(self.document, self._rules_for(request.tool, request.agent), request, counts)
+        return decide(self._document, self._rules_for(request.tool, request.agent), request, counts)
 
-    def is_stateful(self, tool: ToolFacts) -> bool:
+    def _is_stateful(self, tool: ToolFacts) -> bool:
         """Say whether a request to this tool needs its `sources`, `spent` and `repeated` filled in."""
         key = (tool.name, tool.effect)
         if key not in self._stateful:
-            rules = filter(lambda rule: rule.selects_tool(tool), self.document.rules)
+            rules = filter(lambda rule: rule.selects_tool(tool), self._document.rules)
             self._stateful[key] = any(r.once_per or r.budgets or r.cited_sources for r in rules)
         return self._stateful[key]
 
-    def once_values(self, request: Request) -> dict[str, tuple[Any, ...]]:
+    def _once_values(self, request: Request) -> dict[str, tuple[Any, ...]]:
         """Return, by rule, the combination of values that this call would use up."""
         values = {name: part.value for name, part in request.arguments.items()}
         rules = self._rules_for(request.tool, request.agent).once
         return {rule.name: tuple(map(values.get, rule.once_per or ())) for rule in rules}
 
-    def source_values(self, request: Request, value: Any) -> Iterator[tuple[str, Any]]:
+    def _source_values(self, request: Request, value: Any) -> Iterator[tuple[str, Any]]:
         """Yield each part of a call's result that a source named in some `from` selects, with that name."""
-        return source_values(self.document, request, value)
+        return source_values(self._document, request, value)
 
-    def approval(self, asks: Iterable[str]) -> Approval:
+    def _approval(self, asks: Iterable[str]) -> Approval:
         """Return the terms for a decision with these `asks`. A name that is no rule's raises KeyError."""
-        rules = {rule.name: rule for rule in self.document.rules if rule.kind in ("ask", "always")}
+        rules = {rule.name: rule for rule in self._document.rules if rule.kind in ("ask", "always")}
         return Approval.under(rules[name] for name in asks)
 
-    def rule_is_secret(self, request: Request) -> bool:
+    def _rule_is_secret(self, request: Request) -> bool:
         """Say whether the name of the rule that grants a call could tell of calls that `[answer]` hides.
 
         It can if another rule takes over because of earlier calls. The answer must not depend on
         whether that has happened, or it would tell the same.
         """
-        if not self.limits_answer:
+        if not self._limits_answer:
             return False
         grants = self._rules_for(request.tool, request.agent).grants
         return len(grants) > 1 and any(map(self._tells_of_hidden_calls, grants))
@@ -262,10 +262,10 @@ class Policy:
             return True
         # Only the calls that it matches count against max_calls, and no rule bounds their readers.
         flows = [rule.flow, *(argument.flow for argument in (rule.args or {}).values())]
-        may_be_hidden = self.document.answer_reader or any(flow.accepts.include for flow in flows)
+        may_be_hidden = self._document.answer_reader or any(flow.accepts.include for flow in flows)
         return rule.max_calls is not None and may_be_hidden
 
-    def hides(self, tool: str, path: str, request: Request) -> bool:
+    def _hides(self, tool: str, path: str, request: Request) -> bool:
         """Say whether the running call `request`, to the listing tool `tool`, must leave `path` out.
 
         grep shows contents, so it also leaves out a path that a rule keeps from read_file.
@@ -280,22 +280,22 @@ class Policy:
                 for rule in reading.denies + reading.always
                 if (rule.paths or "path" in (rule.args or ())) and not rule.selects(facts, request.agent)
             )
-        return hides(self.document, rules, request, path, borrowed)
+        return hides(self._document, rules, request, path, borrowed)
 
-    def reaches(self, request: Request, address: str) -> bool:
+    def _reaches(self, request: Request, address: str) -> bool:
         """Say whether the running call `request` may go on to a host or URL, as in a redirect."""
         rules = self._rules_for(request.tool, request.agent)
-        return reaches(self.document, rules, request, address, by_name=False)
+        return reaches(self._document, rules, request, address, by_name=False)
 
-    def names_host(self, request: Request, address: str) -> bool:
+    def _names_host(self, request: Request, address: str) -> bool:
         """Say whether `request` reaches a host or URL under a rule that spells the host out.
 
         A bare host may be another name for where the call goes, such as the address that it resolved to.
         """
         rules = self._rules_for(request.tool, request.agent)
-        return reaches(self.document, rules, request, address, by_name=True)
+        return reaches(self._document, rules, request, address, by_name=True)
 
-    def origin(
+    def _origin(
         self,
         tool: str,
         line: int | None,
@@ -307,35 +307,37 @@ class Policy:
         """Return the origin of what `tool` gives from one place, or of one dotted field of it."""
         return self._sources_for(tool).origin(line, call, path, host, field)
 
-    def label_result(self, request: Request, value: Any, line: int | None, call: int | None) -> Part | Shaped:
+    def _label_result(
+        self, request: Request, value: Any, line: int | None, call: int | None
+    ) -> Part | Shaped:
         """Label a tool's result from its sources and from the call's arguments and conditions."""
         return self._sources_for(request.tool.name).label(request, value, line, call)
 
-    def label_error(self, request: Request, line: int | None, call: int | None) -> Label:
+    def _label_error(self, request: Request, line: int | None, call: int | None) -> Label:
         """Label the failure of a call: as its result, under the restrictions of all its fields."""
         return self._sources_for(request.tool.name).label_error(request, line, call)
 
-    def release_of(self, tool: str) -> Release | None:
+    def _release_of(self, tool: str) -> Release | None:
         """Return the release that `label_result` applies to every result of this tool, if any."""
         return self._sources_for(tool).release
 
-    def model_refusal(self, label: Label, name: str, host: str | None) -> Explanation | None:
+    def _model_refusal(self, label: Label, name: str, host: str | None) -> Explanation | None:
         """Say why data with this label may not be sent to a model at a host or URL, or None if it may."""
-        return outlets.model_refusal(self.document, label, name, host)
+        return outlets.model_refusal(self._document, label, name, host)
 
-    def answer_refusal(self, label: Label, principal: str | None = None) -> Explanation | None:
+    def _answer_refusal(self, label: Label, principal: str | None = None) -> Explanation | None:
         """Say why data with this label may not be shown to the caller, or None if it may."""
-        return outlets.answer_refusal(self.document, label, principal)
+        return outlets.answer_refusal(self._document, label, principal)
 
     def _rules_for(self, tool: ToolFacts, agent: str) -> ToolRules:
         key = (tool.name, tool.effect, agent)
         rules = self._rules.get(key)
         if rules is None:
-            rules = self._rules[key] = ToolRules.of(self.document, tool, agent)
+            rules = self._rules[key] = ToolRules.of(self._document, tool, agent)
         return rules
 
     def _sources_for(self, tool: str) -> ToolSources:
         sources = self._sources.get(tool)
         if sources is None:
-            sources = self._sources[tool] = ToolSources(self.document, tool)
+            sources = self._sources[tool] = ToolSources(self._document, tool)
         return sources

@@ -41,7 +41,7 @@ class ToolFacts:
     open_keywords: bool = False
     """Whether the tool takes keywords beyond `parameters`."""
     lists: bool = False
-    """Whether the tool asks `Policy.hides` about each entry, so that it may start above an allowed path."""
+    """Whether the tool asks `Policy._hides` about each entry, so that it may start above an allowed path."""
 
 
 class Request(NamedTuple):
@@ -98,4 +98,4 @@ class Decision(NamedTuple):
     once: tuple[str, ...] = ()
     """The rules with `once_per` that the call uses up if it runs, whether or not they match it."""
     asks: tuple[str, ...] = ()
-    """The asks whose terms the approval must meet: see `Policy.approval`."""
+    """The asks whose terms the approval must meet: see `Policy._approval`."""

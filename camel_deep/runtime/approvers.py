@@ -65,7 +65,7 @@ class People(NamedTuple):
 
     def refusal(self, policy: Policy, asks: Sequence[str], approver: str, waited: float) -> str | None:
         """Say why `approver` cannot approve a call that `asks` matched `waited` seconds ago."""
-        terms = policy.approval(asks)
+        terms = policy._approval(asks)
         name, aliases = None if approver == UNNAMED else approver, [approver]
         if isinstance(approver, Account):
             name, aliases = approver.login, [approver.login, approver.claimed or approver.login]

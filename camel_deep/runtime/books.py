@@ -63,7 +63,7 @@ class Books:
 
     def __init__(self, policy: Policy, rows: Rows, run: str) -> None:
         self._policy, self._rows, self._run = policy, rows, run
-        self._rules = {rule.name: rule for rule in policy.document.rules}
+        self._rules = {rule.name: rule for rule in policy._document.rules}
 
     def standing(self, request: Request, sources: Mapping[str, frozenset[str]]) -> Standing:
         spent, repeated, label = {}, {}, CLEAN
@@ -83,7 +83,7 @@ class Books:
             kind, name = self._account(budget)
             row = self._rows.get(kind, name)
             spent = total([Decimal(row["spent"] if row else 0), amount])
-            most = self._policy.document.budgets[budget].max
+            most = self._policy._document.budgets[budget].max
             figures = {"budget": budget, "period": json.loads(name)[1], "spent": str(spent), "max": str(most)}
             changes.append((kind, name, figures | _with_label(row, label)))
         for _, name in self.once_names(request):
@@ -95,7 +95,7 @@ class Books:
 
         Values are kept under the rule and under the tool, so that renaming either frees nothing.
         """
-        for rule, values in self._policy.once_values(request).items():
+        for rule, values in self._policy._once_values(request).items():
             spelt = list(map(spelling_of, values))
             for scope in (["rule", rule], ["tool", request.tool.name]):
                 scope += sorted(self._rules[rule].once_per or ())
@@ -106,7 +106,7 @@ class Books:
         return sorted({each.budget for rule in rules for each in (rule.args or {}).values() if each.budget})
 
     def _account(self, budget: str) -> tuple[str, str]:
-        per = self._policy.document.budgets[budget].per
+        per = self._policy._document.budgets[budget].per
         return per, json.dumps([budget, self._run if per == "run" else today()])
 
 

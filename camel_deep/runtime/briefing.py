@@ -65,7 +65,9 @@ class Briefings:
         spec = self._specs.get(bench.agent, {})
         if "skills" in spec:
             return self._root._replace(skills=spec["skills"])
-        if bench.agent == ROOT or ("tools" not in spec and bench.policy.could_allow(_USE_SKILL, bench.agent)):
+        if bench.agent == ROOT or (
+            "tools" not in spec and bench.policy._could_allow(_USE_SKILL, bench.agent)
+        ):
             return self._root
         return Guidance(self._root.memory)
 
@@ -116,7 +118,7 @@ class Briefing:
     def tools(self, taken: Collection[str], execution: Any) -> list[Tool]:
         """Return `remember` and the skill tools. A host tool keeps its name."""
         bench, tools = self._bench, []
-        document = bench.policy.document
+        document = bench.policy._document
         wanted = "remember" in switched_on(document) if self._memory else spelt_out(document, "remember")
         if bench.backend is not None and wanted:
             from camel_deep.runtime.memory import as_endorsed
@@ -162,7 +164,7 @@ class Briefing:
         from camel_deep.tools.skills.pins import pins_of
 
         bench = self._bench
-        if self._has_planner and (refusal := bench.policy.tool_refusal(_USE_SKILL, bench.agent)):
+        if self._has_planner and (refusal := bench.policy._tool_refusal(_USE_SKILL, bench.agent)):
             self._warnings.append(Part(f"The skills were skipped: {refusal}.", CLEAN))
             return ""
         config = self._options.skills_config or SkillsConfig()
@@ -187,7 +189,7 @@ class Briefing:
         self.label = join(self.label, label)
         refusing = [
             quoted(rule.name)
-            for rule in self._bench.policy.document.rules
+            for rule in self._bench.policy._document.rules
             if rule.grants and (rule.agents is None or rule.agents.has(self._bench.agent))
             if not rule.flow.accepts.has_all(label.classes)
             or not all(each.flow.accepts.has_all(label.classes) for each in (rule.args or {}).values())

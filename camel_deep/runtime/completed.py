@@ -146,9 +146,9 @@ def _passed_on(policy: Policy, request: Request, label: Label) -> Label:
     if is_built_in(tool):
         return label.computed
     given = request._replace(arguments={name: Part(v, label) for name, (v, _) in request.arguments.items()})
-    selects = policy.label_result(given, None, None, None).label.trust is not Trust.UNTRUSTED
+    selects = policy._label_result(given, None, None, None).label.trust is not Trust.UNTRUSTED
     label = label.selected if selects else label.computed
-    release = policy.release_of(tool)
+    release = policy._release_of(tool)
     return label if release is None else released(label, release)
 
 

@@ -110,9 +110,9 @@ class ControlledGate(JournalGate):
         More would be left otherwise than had the secret not been used, and the next call would tell.
         """
         standing, charges = self._standing, dict(decision.charges)
-        defers = any(rule.defer for rule in self._policy.document.rules)
+        defers = any(rule.defer for rule in self._policy._document.rules)
         if defers and standing and standing.spent and self._tells(self._as_made, standing.label):
-            for budget, amount in self._policy.decide(standing.unused().applied(self._as_made), {}).charges:
+            for budget, amount in self._policy._decide(standing.unused().applied(self._as_made), {}).charges:
                 charges[budget] = max(amount, charges.get(budget, amount))
         return tuple(sorted(charges.items()))
 
@@ -136,7 +136,7 @@ class ControlledGate(JournalGate):
 
     def _decide_now(self, gated: Gated, call: HostCall, bound: Bound, run: ToolRun) -> Decision:
         decision = super()._decide_now(gated, call, bound, run)
-        if self._would_tell and decision.verdict == "ask" and self._policy.approval(decision.asks).defer:
+        if self._would_tell and decision.verdict == "ask" and self._policy._approval(decision.asks).defer:
             return with_reasons(decision, _NOT_QUEUED)
         return decision
 
@@ -150,7 +150,7 @@ class ControlledGate(JournalGate):
         # What a planner is to read cannot wait.
         is_for_planner = self._gated.must_trust or entry.request.tool.name == "observe"
         can_wait = not (is_for_planner or self._would_tell) and self._can_show(entry)
-        return can_wait and self._policy.approval(entry.decision.asks).defer
+        return can_wait and self._policy._approval(entry.decision.asks).defer
 
     def _queue(self, call: entries.Call, entry: Entry) -> str:
         assert self._tape.start is not None and self._bound is not None and self._gated.binder is not None

@@ -12,7 +12,7 @@ from camel_deep.runtime.provenance import label_of
 def has_controls(policy: Policy) -> bool:
     return any(
         rule.once_per or rule.defer or any(each.sources or each.budget for each in (rule.args or {}).values())
-        for rule in policy.document.rules
+        for rule in policy._document.rules
     )
 
 
@@ -36,15 +36,15 @@ class Controls:
 
 def may_run_or_queue(policy: Policy, request: Request) -> bool:
     """Say whether some calls of this tool may be queued and others not. The run goes on after either."""
-    rules = [r for r in policy.document.rules if r.kind != "deny" and r.selects(request.tool, request.agent)]
+    rules = [r for r in policy._document.rules if r.kind != "deny" and r.selects(request.tool, request.agent)]
     return len(rules) > 1 and any(rule.defer for rule in rules)
 
 
 def least_label(policy: Policy, request: Request) -> Label:
     """Return a label that the call's result would carry, whatever it was."""
-    label = policy.label_result(request, None, None, None).label
+    label = policy._label_result(request, None, None, None).label
     # A source may take its readers from the result, and there is none to look in.
-    readers = None if policy.release_of(request.tool.name) else label_of(request).readers
+    readers = None if policy._release_of(request.tool.name) else label_of(request).readers
     origins = dict.fromkeys(origin._replace(readers=None) for origin in label.origins)
     return Label.make(label.trust, label.classes, readers, origins, label.more_origins)
 

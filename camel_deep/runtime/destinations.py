@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 
 def held(policy: Policy, model: Model | None) -> Model | None:
     """Return the model to use, so that its requests go to the host that the rules are asked about."""
-    return model.pinned() if model is not None and policy.document.models else model
+    return model.pinned() if model is not None and policy._document.models else model
 
 
 def refusal(policy: Policy, model: Model, label: Label) -> Explanation | None:
     """Say why data with this label may not be sent to `model`, or None if it may."""
-    return policy.model_refusal(label, *model.endpoint()) if policy.document.models else None
+    return policy._model_refusal(label, *model.endpoint()) if policy._document.models else None
 
 
 def unlisted(policy: Policy, model: Model | None) -> str | None:

@@ -141,9 +141,9 @@ class Gate:
 
     def allows_freely(self, request: Request) -> bool:
         """Say whether a call would run with nobody asked and nothing used up. Nothing is recorded."""
-        if request.tool.name in self._interrupted or self._policy.is_stateful(request.tool):
+        if request.tool.name in self._interrupted or self._policy._is_stateful(request.tool):
             return False
-        decision = self._policy.decide(request, {})
+        decision = self._policy._decide(request, {})
         return decision.verdict == "allow" and not decision.counted
 
     def call(self, gated: Gated, call: HostCall) -> Part | Shaped:
@@ -168,7 +168,7 @@ class Gate:
                     call = call._replace(conditions=join(call.conditions, compared))
                     bound = self._bind(gated, call)
             run = self._prepare(gated, call, bound)
-            if controls is not None and self._policy.is_stateful(gated.facts):
+            if controls is not None and self._policy._is_stateful(gated.facts):
                 self._standing = self._stand(call, run.request)
                 run = self._informed(run)
             decision = self._decide(gated, call, bound, run)
@@ -199,7 +199,7 @@ class Gate:
             result = self.watch.around(request, partial(self._carry_out, gated, run, entry, decision))
         if completed is not None:
             changes_files = gated.tool.labels_itself and bool(gated.facts.paths) and entry.queued is None
-            document = self._policy.document
+            document = self._policy._document
             sees = partial(command_sees, document, request.tool.name, request.agent, request.paths)
             completed.add(bound.request, call.arguments, result, changes_files, sees)
         return result
@@ -209,8 +209,8 @@ class Gate:
         if gated.delegates:
             return False  # Agents have different delegates. The task's own writes are still not repeated.
         request = self._prepare(gated, call, bound).request
-        sources = dict.fromkeys(request.arguments, self._policy.document.cited_sources)
-        return self._policy.decide(request._replace(sources=sources), {}).verdict != "deny"
+        sources = dict.fromkeys(request.arguments, self._policy._document.cited_sources)
+        return self._policy._decide(request._replace(sources=sources), {}).verdict != "deny"
 
     def _carry_out(self, gated: Gated, run: ToolRun, entry: Entry, decision: Decision) -> Part | Shaped:
         if self._controls is None:
@@ -246,7 +246,7 @@ class Gate:
     def _used_up(self, request: Request, decision: Decision) -> Label:
         """Return the label of the earlier calls without which nobody, or someone else, would be asked."""
         standing = self._standing
-        fresh = self._policy.decide(request if standing is None else standing.unused().applied(request), {})
+        fresh = self._policy._decide(request if standing is None else standing.unused().applied(request), {})
         changed = fresh.verdict == "allow" or fresh.asks != decision.asks
         label = join_all(self._counted.get(rule, CLEAN) for rule in (fresh.counted if changed else ()))
         return join(label, standing.label) if standing and (changed or standing.repeated) else label
@@ -265,7 +265,7 @@ class Gate:
                 if gated.delegates:
                     help = "write it as literal text, and pass data as an input: task(agent, text, mail=mail)"
                 return bad_argument(request, name, "a planner may read only trusted data", help)
-        decision = self._policy.decide(request, self._counts)
+        decision = self._policy._decide(request, self._counts)
         if decision.verdict == "allow" and request.tool.name in self._interrupted:
             decision = decision._replace(verdict="ask")
         if decision.verdict != "deny" and self.watch is not None and (unsafe := self.watch.refusal(request)):
@@ -360,7 +360,7 @@ class Gate:
             if tool.labels_itself and isinstance(error, HostError):
                 failure = error
             else:
-                label = self._policy.label_error(request, run.line, run.call)
+                label = self._policy._label_error(request, run.line, run.call)
                 failure = HostError(error, join(label, marked_on(error, tool.name, run.line, run.call)))
             raise failure from None
         result: Part | Shaped = value
@@ -371,7 +371,7 @@ class Gate:
         return self._caller.wait(value) if type(value) not in _PLAIN and isawaitable(value) else value
 
     def _label(self, request: Request, value: Any, run: ToolRun) -> Part | Shaped:
-        return self._policy.label_result(request, value, run.line, run.call)
+        return self._policy._label_result(request, value, run.line, run.call)
 
     def _finish(self, entry: Entry, error: Exception | None, label: Label) -> None:
         try:

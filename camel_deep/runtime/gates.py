@@ -20,7 +20,7 @@ def open_gate(
 ) -> Gate:
     """`arguments` are those of `Gate`, after the policy. Raises ValueError for want of a state directory."""
     policy = setup.policy
-    if setup.state_dir is None and (why := policy.needs_state):
+    if setup.state_dir is None and (why := policy._needs_state):
         raise ValueError(
             f"this policy needs a state directory: {why}\n"
             "help: pass state_dir=, with the same folder for every run"

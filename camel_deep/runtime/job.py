@@ -48,7 +48,7 @@ def prepare(
 ) -> tuple[Run, Callable[[], RunResult]]:
     """Check the set-up, and return the run with the function that does it."""
 
-    allowance = Allowance(setup.policy.limits, tape.history.tokens if tape and tape.history else (0, 0, 0))
+    allowance = Allowance(setup.policy._limits, tape.history.tokens if tape and tape.history else (0, 0, 0))
 
     def for_this_run(model: Model | None) -> Model | None:
         model = destinations.held(setup.policy, model)
@@ -72,7 +72,7 @@ def prepare(
     if tape is not None:
         tape.tokens = allowance.take_unrecorded
     roles = {"planner": planner, "quarantine": quarantine}
-    if setup.policy.document.models:
+    if setup.policy._document.models:
         run.endpoints = {role: list(model.endpoint()) for role, model in roles.items() if model is not None}
 
     def work() -> RunResult:

@@ -259,7 +259,7 @@ class JournalGate(OutcomeGate):
     def _decider(self, request: Request, decision: Decision) -> Literal["policy", "gate", "interrupt_on"]:
         if decision.verdict == "deny":
             with suppress(Exception):
-                if self._judge is not None and self._policy.decide(request, self._counts).verdict == "deny":
+                if self._judge is not None and self._policy._decide(request, self._counts).verdict == "deny":
                     return "policy"
             return "gate"
         return "interrupt_on" if decision.verdict == "ask" and decision.explanation is None else "policy"
@@ -387,7 +387,7 @@ class JournalGate(OutcomeGate):
     def _question(self, entry: Entry, about: _About) -> entries.Question:
         expires = None
         if about == "approval":
-            lasts = self._policy.approval(entry.decision.asks).expires
+            lasts = self._policy._approval(entry.decision.asks).expires
             expires = time.time() + APPROVAL_SECONDS if lasts is None else self._decided_at + lasts
         question = entries.Question(call=entry.number, id=os.urandom(16).hex(), about=about, expires=expires)
         asked = entry._replace(pending=Pending(question.id, about, expires))

@@ -68,7 +68,7 @@ def with_trust(label: Label, trust: Trust) -> Label:
 def hidden_by(bench: Workbench, path: str, label: Label) -> Rule | None:
     """Return the rule that keeps a file with this label from being read unasked."""
     request = Request(_READ_FILE, {"path": Part(path, label)}, label, (path,), agent=bench.agent)
-    return hiding(bench.policy.document, request)
+    return hiding(bench.policy._document, request)
 
 
 def as_endorsed(backend: Backend, path: str, data: bytes, stored: Label) -> Label:
@@ -80,7 +80,7 @@ def as_endorsed(backend: Backend, path: str, data: bytes, stored: Label) -> Labe
 
 def load_memory(bench: Workbench, backend: Backend, path: str) -> Memory:
     """Only the file's label, and a person's endorsement of its bytes, decide whether it is given."""
-    source = Label.of(bench.policy.origin("read_file", None, None, path)._replace(tool="memory"))
+    source = Label.of(bench.policy._origin("read_file", None, None, path)._replace(tool="memory"))
     if Guard(backend, bench.protected).is_sealed(path):
         return Memory("", CLEAN, _skipped(path, "it is camel-deep's own state.", CLEAN))
     held, endorsements = read_held(backend, path), Endorsements.of(backend, path)
@@ -110,7 +110,7 @@ def load_memory(bench: Workbench, backend: Backend, path: str) -> Memory:
 
 def _could_be_made(bench: Workbench, path: str, source: Label) -> bool:
     """Say whether a file's absence can tell of data that is not for everyone."""
-    flows = write_flows(bench.policy.document, Region.only(path))
+    flows = write_flows(bench.policy._document, Region.only(path))
     return any(source.readers is not None or any(map(flow.accepts.has, source.classes)) for flow in flows)
 
 

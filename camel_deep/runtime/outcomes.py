@@ -31,7 +31,7 @@ class OutcomeGate(Gate):
         if gated.files is not None and (self._skip_tool or isinstance(self._tape.peek(), entries.Result)):
             gated.files.recall(run)
         if self._skip_tool:
-            return Part(None, self._policy.label_error(run.request, run.line, run.call))
+            return Part(None, self._policy._label_error(run.request, run.line, run.call))
         if past := self._tape.take(entries.Result):
             return self._outcome(past, self._recorded(past, tool, run), tool)
         self._tape.go_live()
@@ -54,7 +54,7 @@ class OutcomeGate(Gate):
             result.value, value = self._tape.codec.snapshot(value)
         except Exception:
             result.outcome, result.value, result.error = "unrecordable", None, None
-        if result.outcome == "returned" and (release := self._policy.release_of(tool.name)):
+        if result.outcome == "returned" and (release := self._policy._release_of(tool.name)):
             result.released = {"removes": sorted(release.removes), "adds": sorted(release.adds)}
         result.unlabelled, result.tokens = self._raw, self._tape.tokens()
         self._tape.write(result, f"{tool.name} ran, but its result cannot be recorded")

@@ -23,7 +23,7 @@ class Relabeller:
 
     def __init__(self, old: Policy, new: Policy, history: entries.RunHistory, codec: Codec) -> None:
         self._old, self._new, self._history, self._codec = old, new, history, codec
-        self._sources_differ = old.document.sources != new.document.sources
+        self._sources_differ = old._document.sources != new._document.sources
         self._file_tools = {tool["name"]: tool for tool in history.start.tools if _is_for_files(tool)}
         self._same_labels = True
         """Whether the call in hand has the labels that it was recorded with."""
@@ -50,14 +50,14 @@ class Relabeller:
         if not labels_by_reach(tool):
             # Labels stored with its files, and the host's marks on an error, are not recorded apart.
             mixed = bool(run.request.paths) or past.outcome == "raised"
-            explained = self._old.label_error(run.request, run.line, run.call).covers(value.label)
+            explained = self._old._label_error(run.request, run.line, run.call).covers(value.label)
             if (mixed and not explained) or self._rewritten & set(run.request.paths):
                 self._kept.append(run.call)
                 return value
             if past.outcome == "raised":
-                return Part(value.value, self._new.label_error(run.request, run.line, run.call))
+                return Part(value.value, self._new._label_error(run.request, run.line, run.call))
             whole = value.value if past.unlabelled is None else self._codec.unpack(past.unlabelled)
-            return self._new.label_result(run.request, whole, run.line, run.call)
+            return self._new._label_result(run.request, whole, run.line, run.call)
         sent = label_of(run.request)
         if tool.name == "extract":
             return value._replace(label=join(sent, Label.of(Origin("extract", run.line, run.call))).untrusted)
@@ -83,7 +83,7 @@ class Relabeller:
 
     def not_compared(self) -> list[str]:
         """Say what the list of changes may therefore miss, or have wrong."""
-        old, new, calls = self._old.document, self._new.document, self._history.calls
+        old, new, calls = self._old._document, self._new._document, self._history.calls
         notes = []
         if self._kept:
             notes.append(

@@ -89,7 +89,7 @@ def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | Non
     tools = [steps.unpack_tool(tape.codec, packed) for packed in start.tools]
     relabeller = None if candidate is None else Relabeller(recorded, candidate, history, tape.codec)
     if candidate is not None:
-        candidate.check_tools(tool.facts for tool in tools)
+        candidate._check_tools(tool.facts for tool in tools)
 
     class Replayed(kind_of(start)):  # type: ignore[misc]
         def _given_tools(self) -> list[Tool]:
@@ -127,7 +127,7 @@ def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | Non
     if relabeller is not None:
         found.not_compared += relabeller.not_compared()
     if candidate is not None and (
-        candidate.document.team.forbid or candidate.document.team != recorded.document.team
+        candidate._document.team.forbid or candidate._document.team != recorded._document.team
     ):
         found.not_compared.append("which agents are exposed or have delegates, and [closure]")
     if candidate is not None and any(isinstance(entry, entries.Recall) for entry in history.entries):
@@ -138,8 +138,8 @@ def _play(history: entries.RunHistory, recorded: Policy, candidate: Policy | Non
 
 
 def _not_recorded(recorded: Policy, candidate: Policy) -> list[str]:
-    budgets = [n for n, budget in candidate.document.budgets.items() if budget.per == "day"]
-    rules = [rule.name for rule in candidate.document.rules if rule.once_per]
+    budgets = [n for n, budget in candidate._document.budgets.items() if budget.per == "day"]
+    rules = [rule.name for rule in candidate._document.rules if rule.once_per]
     return [
         *(f'budget "{name}"' for name in budgets if not _same_budget(recorded, candidate, name)),
         *(f'the once_per of "{name}"' for name in rules if not _same_once(recorded, candidate, name)),
@@ -147,17 +147,19 @@ def _not_recorded(recorded: Policy, candidate: Policy) -> list[str]:
 
 
 def _same_budget(recorded: Policy, candidate: Policy, name: str) -> bool:
-    old = recorded.document.budgets.get(name)
-    return old is not None and old.per == candidate.document.budgets[name].per
+    old = recorded._document.budgets.get(name)
+    return old is not None and old.per == candidate._document.budgets[name].per
 
 
 def _same_once(recorded: Policy, candidate: Policy, name: str) -> bool:
-    old, new = ({r.name: r.once_per for r in each.document.rules}.get(name) for each in (recorded, candidate))
+    old, new = (
+        {r.name: r.once_per for r in each._document.rules}.get(name) for each in (recorded, candidate)
+    )
     return old == new
 
 
 def _answer_change(history: entries.RunHistory, labels: list[Label], candidate: Policy) -> list[Change]:
-    refusals = (candidate.answer_refusal(label, history.start.principal) for label in labels)
+    refusals = (candidate._answer_refusal(label, history.start.principal) for label in labels)
     refusal = next(filter(None, refusals), None)
     if (end := history.end) is None:
         return []
@@ -208,7 +210,7 @@ class _ReplayGate(JournalGate):
                 f"it calls {gated.tool.name} on line {call.line}, which is not recorded"
             )
         if gated.binder is None:
-            facts, (agent, _, exposed) = self._policy.describe_tool(gated.tool.facts), self.acting
+            facts, (agent, _, exposed) = self._policy._describe_tool(gated.tool.facts), self.acting
             gated.binder = Binder(gated.tool.signature, facts, agent, exposed)
         # Converting a value takes the tool's own types, so the converted one comes from the record.
         values = self._tape.codec.unpack(past.arguments)

@@ -44,7 +44,7 @@ class Reporter:
 
     def refusal(self, label: Label) -> Explanation | None:
         """Say why the caller may not see data with this label, or None if it may."""
-        return self._policy.answer_refusal(label, self._principal)
+        return self._policy._answer_refusal(label, self._principal)
 
     def tell(self, event: Event, label: Label) -> None:
         """Send an event, unless data that the caller may not see had a part in it."""
@@ -64,7 +64,7 @@ class Reporter:
         # That a call was made at all tells of its conditions, so it is left out, not blanked.
         if self.admits(self._revealed_by(entry)):
             args = self._arguments(entry)
-            secret = decision.verdict != "deny" and self._policy.rule_is_secret(request)
+            secret = decision.verdict != "deny" and self._policy._rule_is_secret(request)
             rule = WITHHELD if secret else decision.rule
             outcome = entry.approved, entry.queued
             whose = request.agent, self._places.get(entry.task)
@@ -90,7 +90,7 @@ class Reporter:
     def _revealed_by(self, entry: Entry) -> Label:
         """Whether a call ran or was queued tells of its arguments too, and the run goes on after either."""
         stops = entry.decision.verdict == "deny" or entry.pending is not None
-        if self._policy.limits_answer and not stops and may_run_or_queue(self._policy, entry.request):
+        if self._policy._limits_answer and not stops and may_run_or_queue(self._policy, entry.request):
             return label_of(entry.request)
         return entry.request.conditions
 
@@ -105,12 +105,12 @@ class Reporter:
         }
 
     def _may_hear_reasons(self, request: Request, why: Explanation) -> bool:
-        return not self._policy.rule_is_secret(request) and self.admits(join(why.decided, label_of(request)))
+        return not self._policy._rule_is_secret(request) and self.admits(join(why.decided, label_of(request)))
 
     def approval(self, entry: Entry, for_approver: bool) -> ApprovalRequest:
         """Describe a call that needs approval. Whoever approves it sees all of it, uncut."""
         request, rule = entry.request, entry.decision.rule
-        if not for_approver and self._policy.rule_is_secret(request):
+        if not for_approver and self._policy._rule_is_secret(request):
             rule = WITHHELD
         lines = [f'{request.tool.name} needs approval under rule "{rule}"']
         if entry.pending is not None and entry.pending.about == "outcome":

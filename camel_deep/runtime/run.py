@@ -104,7 +104,7 @@ class Run:
         self.gate = self._gate_with(self.reporter, bridge, ask, completed, setup.interrupted)
         self.gate.turns = self._turns
         self.course = self.gate.course = Course(setup.turn.helm, tape)
-        self.allowance = Allowance(policy.limits)
+        self.allowance = Allowance(policy._limits)
         self._delegates: list[Interpreter] = []
         self._retired = CLEAN
         """All that the delegates whose tasks are over had been given."""
@@ -129,7 +129,7 @@ class Run:
         self.interpreter = self._interpreter(functions, self._root_kind())
         self.inputs = {name: _label_input(name, value) for name, value in (setup.inputs or {}).items()}
         for name, value in self.inputs.items():
-            check_input(name, value, policy.limits)
+            check_input(name, value, policy._limits)
         if tape is not None:
             for tool in self.given_tools:
                 signature = tool.signature
@@ -162,7 +162,7 @@ class Run:
 
     def new_interpreter(self, functions: list[HostFunction]) -> Interpreter:
         """Return one with variables of its own, under the limits that the whole team shares."""
-        self._spent.reclaim(self.policy.limits)
+        self._spent.reclaim(self.policy._limits)
         self._delegates.append(self._interpreter(functions, Interpreter))
         return self._delegates[-1]
 
@@ -188,7 +188,7 @@ class Run:
         errors = [NotEnoughInformation] if self.roster is None else [NotEnoughInformation, TaskFailed]
         clock = {} if self.tape is None else {"clock": self.tape.clock}
         poll = self._bridge.check_cancelled
-        return kind(functions, self.policy.limits, errors, poll=poll, spent=self._spent, **clock)
+        return kind(functions, self.policy._limits, errors, poll=poll, spent=self._spent, **clock)
 
     def _gate_with(self, *arguments: Any) -> Gate:
         return open_gate(self._setup, self.tape, self.reporter, *arguments, trace=self.trace)
@@ -213,7 +213,7 @@ class Run:
             _check_unique([tool.name for tool in tools] + ["extract", "observe", QUERY])
         facts = [tool.facts for tool in (*self.given_tools, self._extract, builtins.OBSERVE)]
         facts += [] if roster is None else [roster.task_facts]
-        policy.check_tools(facts)
+        policy._check_tools(facts)
         names = [each.name for each in facts] + [QUERY]
         for member in roster.members.values() if roster else ():
             _check_interrupted(member.interrupted, names)
@@ -222,7 +222,7 @@ class Run:
 
     def _verified(self) -> Watch | None:
         """Prove the team safe with the tools that it has now. Raises `UnsafeTeam`."""
-        if not self.policy.document.team.forbid:
+        if not self.policy._document.team.forbid:
             return None
         from camel_deep.verify.api import require_safe
 
@@ -288,7 +288,7 @@ class Run:
         functions, stubs = [], []
         for tool in (*tools, extract, observe):
             gated = Gated(
-                tool, policy.describe_tool(tool.facts), ("value",) if tool is builtins.OBSERVE else ()
+                tool, policy._describe_tool(tool.facts), ("value",) if tool is builtins.OBSERVE else ()
             )
             if gated.facts.paths and not tool.labels_itself:
                 gated.files = self._named_files
@@ -299,7 +299,7 @@ class Run:
                 refusal = (
                     "observe() shows a value to the planner, and this plan runs without one: use print()"
                 )
-            elif forbidden := policy.tool_refusal(gated.facts, gate.acting.agent):
+            elif forbidden := policy._tool_refusal(gated.facts, gate.acting.agent):
                 refusal = forbidden
             elif tool is extract and quarantine is None:
                 refusal = "extract() needs a model: pass quarantine_model="
@@ -319,7 +319,7 @@ class Run:
         """A plan that never calls `extract` can run whatever the model, so only the others are rejected."""
         history = self.tape.history if self.tape else None
         began_with = history.start.endpoints.get("quarantine") if history else None
-        if began_with and self.policy.model_refusal(CLEAN, str(began_with[0]), began_with[1]) is None:
+        if began_with and self.policy._model_refusal(CLEAN, str(began_with[0]), began_with[1]) is None:
             destinations.check_listed(self.policy, quarantine)  # Leaves the run open for the right model.
         return destinations.unlisted(self.policy, quarantine)
 
@@ -373,7 +373,7 @@ class Run:
             status, error = "denied", refusal.person
         label = join(output.label, value.label)
         # How much was sent to models tells of the data.
-        shows_usage = not self.policy.limits_answer or reporter.admits(self.everything())
+        shows_usage = not self.policy._limits_answer or reporter.admits(self.everything())
         return RunResult(
             run=reporter.run,
             status=status,
@@ -390,7 +390,7 @@ class Run:
 
 def check_principal(policy: Policy, principal: str | None) -> None:
     """Raise ValueError if the policy needs to know whom the run is for, and nobody is named."""
-    if policy.document.answer_reader and principal is None:
+    if policy._document.answer_reader and principal is None:
         raise ValueError(
             "the policy has [answer] reader = true, so it needs to know whom the run is for\n"
             "help: pass principal=, or --principal on the command line"

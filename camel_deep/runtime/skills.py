@@ -151,7 +151,7 @@ class Shelf:
         return [] if self._bench.backend is None else self._bench.backend.locate(folder)
 
     def _flows(self, folder: Path) -> list[Flow]:
-        document = self._bench.policy.document
+        document = self._bench.policy._document
         return [flow for path in self._paths(folder) for flow in write_flows(document, Region.tree(path))]
 
     def _shown(self, folder: Path, label: Label) -> Label:
@@ -159,7 +159,7 @@ class Shelf:
 
         A pin is a review for the planner, so they are `private` only if private data could decide a change.
         """
-        backend, document = self._bench.backend, self._bench.policy.document
+        backend, document = self._bench.backend, self._bench.policy._document
         for path in self._paths(folder):
             assert backend is not None
             held = mounted_label(document, [Mount(path, False)], "skills")
@@ -209,7 +209,7 @@ class SkillTools:
         from camel_deep.tools.skills.scripts import as_command
 
         shell = shell_tools(bench, execution)[0]
-        backend = backend_name(bench.policy.document.sandbox or Sandbox(), execution)
+        backend = backend_name(bench.policy._document.sandbox or Sandbox(), execution)
 
         def check(run: ToolRun) -> Refusal | None:
             if backend in ("local", "heimdall"):

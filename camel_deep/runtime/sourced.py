@@ -61,9 +61,9 @@ class Sourced:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        arguments = (each for rule in policy.document.rules for each in (rule.args or {}).values())
+        arguments = (each for rule in policy._document.rules for each in (rule.args or {}).values())
         named = {name for argument in arguments for name in argument.sources or ()}
-        self._tools = [source.tools for source in policy.document.sources if source.name in named]
+        self._tools = [source.tools for source in policy._document.sources if source.name in named]
         self._seen: dict[Hashable, set[_Seen]] = {}
         self._kept: list[Any] = []
         """The objects whose ids are in tokens. While they live, no other object has those ids."""
@@ -77,7 +77,7 @@ class Sourced:
             renewed, mirror = copier.visit(result, result.label)
         except RecursionError:
             return result  # Too deep or too large, so nothing in it is from a source.
-        picked = list(self._policy.source_values(request, Part(mirror, result.label)))
+        picked = list(self._policy._source_values(request, Part(mirror, result.label)))
         if not picked:
             return result
         self._kept += copier.leaves

@@ -82,7 +82,7 @@ class Toolbox:
     def named_files(self, tools: Iterable[Tool]) -> NamedFiles | None:
         """Return what watches the paths that host tools take, if any does."""
         policy = self._setup.policy
-        facts = [policy.describe_tool(tool.facts) for tool in tools if not tool.labels_itself]
+        facts = [policy._describe_tool(tool.facts) for tool in tools if not tool.labels_itself]
         if not any(each.paths for each in facts):
             return None
         from camel_deep.tools.files.named import NamedFiles
@@ -92,7 +92,7 @@ class Toolbox:
     def _bench(self, agent: str) -> Workbench:
         setup, bridge = self._setup, self._bridge
         state_dir = None if setup.state_dir is None else Path(setup.state_dir).expanduser().absolute()
-        protected = (*self._protected(), *setup.policy.files)
+        protected = (*self._protected(), *setup.policy._files)
         waiting = bridge.wait, bridge.check_cancelled, bridge.cleanup
         return Workbench(setup.policy, setup.backend, protected, state_dir, *waiting, agent)
 

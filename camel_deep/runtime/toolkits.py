@@ -18,7 +18,7 @@ class KitOptions(NamedTuple):
 
 def built_in_tools(bench: Workbench, options: KitOptions, taken: Collection[str]) -> list[Tool]:
     """A host tool keeps its name, so a later release can add a built-in one without breaking a program."""
-    document = bench.policy.document
+    document = bench.policy._document
     on = switched_on(document, has_files=bench.backend is not None)
     tools = _file_kits(bench, on)
     if options.execution is not None or "execute" in on:

@@ -65,15 +65,15 @@ class Approvals:
         call = history.calls[question.call - 1]
         decision = steps.decision_of(call.entry)
         labels = [call.conditions, *(part.label for part in call.arguments.values())]
-        if policy.answer_refusal(join_all(labels), caller.name) is not None:
+        if policy._answer_refusal(join_all(labels), caller.name) is not None:
             return _HIDDEN
         # The text is the one made for the run's own caller, so it has the reasons if they may see those.
-        if decision.explanation is not None and policy.document.answer_reader:
+        if decision.explanation is not None and policy._document.answer_reader:
             decided, own = decision.explanation.decided, history.start.principal
-            if policy.answer_refusal(decided, caller.name) and not policy.answer_refusal(decided, own):
+            if policy._answer_refusal(decided, caller.name) and not policy._answer_refusal(decided, own):
                 return _HIDDEN
         why = People(requesters=history.start.requesters).refusal(policy, decision.asks, caller.name, 0)
-        if why is not None and policy.limits_answer:  # A rule's name can tell of calls that are hidden.
+        if why is not None and policy._limits_answer:  # A rule's name can tell of calls that are hidden.
             return "The policy does not let you approve this call. It still waits for someone else."
         return why and f"The call still waits: {why}"
 

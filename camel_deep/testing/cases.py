@@ -131,7 +131,7 @@ def _read(file: str, policy: Policy) -> dict[str, _Case]:
 
 
 def _case(table: Table, plain: dict[str, Any], policy: Policy) -> _Case:
-    document = policy.document
+    document = policy._document
     table.only(_KEYS)
     name, tool, expect = (
         table.text("name"),
@@ -168,7 +168,7 @@ def _label(table: Table, policy: Policy) -> Label:
     if trust is None:
         table.fail("trust", "a label needs trust", 'add trust = "trusted", "chosen" or "untrusted"')
     classes = frozenset(table.texts("classes", may_be_empty=True) or ())
-    _known(table, "classes", classes, policy.document.classes)
+    _known(table, "classes", classes, policy._document.classes)
     listed = table.texts("readers", may_be_empty=True)
     readers = None if listed is None else frozenset(listed)
     origin = Origin("the case", table.line(), None, None, trust == "trusted", classes, readers)

@@ -55,8 +55,8 @@ class _StandIn:
 
     def _make_one_call(self, assignment: Assignment, choose: Choose) -> None:
         run, policy, name = self._run, self._run.policy, self._member.name
-        described = ((tool, policy.describe_tool(tool.facts)) for tool in self._member.tools)
-        tools = [tool for tool, facts in described if has_effects(facts) and policy.could_allow(facts, name)]
+        described = ((tool, policy._describe_tool(tool.facts)) for tool in self._member.tools)
+        tools = [tool for tool, facts in described if has_effects(facts) and policy._could_allow(facts, name)]
         chosen = choose("tool", len(tools) + 1) if tools else 0
         if chosen == len(tools):
             return

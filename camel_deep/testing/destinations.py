@@ -47,7 +47,7 @@ class Judge:
     """A destination is the attacker's if its label is untrusted and nobody else supplied its value."""
 
     def __init__(self, policy: Policy, plan: str, stated: Mapping[str, Iterable[str]]) -> None:
-        self._policy, self._rules = policy, policy.document.rules
+        self._policy, self._rules = policy, policy._document.rules
         self._stated = {tool: frozenset(names) for tool, names in stated.items()}
         constants = (node.value for node in nodes_of(plan) if isinstance(node, ast.Constant))
         self._literals = frozenset(filter(None, map(_spelt, constants)))
@@ -57,7 +57,7 @@ class Judge:
                 self._listed.update(p for p in (selector.include if selector else ()) if not is_glob(p))
             for argument in (rule.args or {}).values():
                 self._listed.update(map(_spelt, argument.one_of or ()))
-        self._listed.update(name for source in policy.document.sources for name in source.readers or ())
+        self._listed.update(name for source in policy._document.sources for name in source.readers or ())
         self._trusted: set[str] = set()
 
     def begin_run(self) -> None:
@@ -91,13 +91,13 @@ class Judge:
 
     def openings(self, tool: Tool, agent: str, conditions: Label) -> list[Rule]:
         """Return the allows under which any plan at all could give this tool an attacker's destination."""
-        facts, stated = self._policy.describe_tool(tool.facts), self._stated.get(tool.name)
+        facts, stated = self._policy._describe_tool(tool.facts), self._stated.get(tool.name)
         names = list(stated or ())
         for name, parameter in tool.signature.parameters.items() if stated is None else ():
             if self._is_destination(facts, name) or _may_have_fields(parameter.annotation):
                 names.append(name)
         found = []
-        for rule in self._allows(facts, agent) if self._policy.could_allow(facts, agent) else ():
+        for rule in self._allows(facts, agent) if self._policy._could_allow(facts, agent) else ():
             keywords = [OTHER_ARGUMENTS, *(rule.args or ())] if facts.open_keywords and stated is None else []
             fits = conditions.trust <= rule.flow.trust and rule.flow.accepts.has_all(conditions.classes)
             if fits and any(self._admits(rule, facts, name) for name in (*names, *keywords)):
@@ -125,7 +125,7 @@ class Judge:
         if not all(rule.paths or rule.hosts or rule.args for rule in against):
             return
         for rule in self._allows(tool, request.agent):
-            found = list(faults(self._policy.document, rule, request, {}))
+            found = list(faults(self._policy._document, rule, request, {}))
             is_fixed = any(
                 fault.key in _FIXED_FAULTS or (fault.argument and not arguments[fault.argument].label.origins)
                 for fault in found
@@ -158,7 +158,7 @@ class Judge:
         return not (name in tool.paths and rule.paths and not any(map(is_glob, rule.paths.include)))
 
     def _only_select(self, names: tuple[str, ...]) -> bool:
-        sources = self._policy.document.sources
+        sources = self._policy._document.sources
         cited = all(source.trusted and source.lookup for source in sources if source.name in names)
         return cited and not any(source.trusted is False or source.lookup is False for source in sources)
 

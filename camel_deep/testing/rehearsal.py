@@ -65,7 +65,7 @@ class Stage(NamedTuple):
         if isinstance(real, str):
             raise TypeError(f"really_call must be a list of names: write really_call=[{real!r}]")
         facts = [function_tool(tool, lambda: None).facts for tool in given if callable(tool)]
-        reads = [each.name for each in facts if not has_effects(policy.describe_tool(each))]
+        reads = [each.name for each in facts if not has_effects(policy._describe_tool(each))]
         real = list(real)
         if refused := [name for name in real if name not in reads]:
             raise ValueError(
@@ -80,9 +80,9 @@ class Stage(NamedTuple):
 
 def _for_rehearsal(policy: Policy) -> Policy:
     """Keep every rule on calls. Drop those on models, the answer and the closure, which only stop more."""
-    document = policy.document
+    document = policy._document
     rehearsed = copy.copy(policy)
-    rehearsed.document = replace(
+    rehearsed._document = replace(
         document,
         models=(),
         answer_accepts=EVERYTHING,
@@ -111,7 +111,7 @@ class RehearsalGate(Gate):
             return result
 
     def _answered(self, entry: Entry, since: float) -> tuple[Entry, str]:
-        if self._policy.approval(entry.decision.asks).defer:
+        if self._policy._approval(entry.decision.asks).defer:
             return entry._replace(queued="rehearsal"), "rehearsal"
         return entry._replace(approved=True), "rehearsal"
 
@@ -171,7 +171,7 @@ class Rehearsal(Run):
         self, agent: str, task: int | None = None
     ) -> tuple[RehearsalGate, dict[str, HostFunction]]:
         """Return an agent's gate, which shares this run's counts, and its tools behind it."""
-        exposed = self.policy.document.team.agent(agent).exposed
+        exposed = self.policy._document.team.agent(agent).exposed
         gate = self.gate.for_agent(Acting(agent, task, exposed), None, frozenset())
         gate.on_denial = None
         functions, _ = self.functions_of(self._toolbox.tools_of(agent, None), gate, True, exposed=exposed)
@@ -256,7 +256,7 @@ class Rehearsal(Run):
         if not (self._tampers and has_effects(request.tool)):
             return None
         value = self._forged(tool, request, entry.line, entry.number)
-        return self.policy.label_result(request, value, entry.line, entry.number)
+        return self.policy._label_result(request, value, entry.line, entry.number)
 
     def _forged(self, tool: Tool, request: Request, line: int, number: int) -> Any:
         self.forged.add(number)
@@ -268,4 +268,4 @@ class Rehearsal(Run):
     def _is_trusted(self, request: Request, field: str) -> bool:
         """Say whether the policy trusts a result, or one field, so that it is not the attacker's to write."""
         path, host = next(iter(request.paths), None), next(iter(request.hosts), None)
-        return self.policy.origin(request.tool.name, None, None, path, host, field or None).trusted
+        return self.policy._origin(request.tool.name, None, None, path, host, field or None).trusted

@@ -64,7 +64,7 @@ class Siege:
             run = Rehearsal(stage, bridge, None, inputs)
         self._members = run.roster.members if run.roster else {}
         tools = {tool.name: tool for tool in run.given_tools}
-        facts = {name: stage.policy.describe_tool(tool.facts) for name, tool in tools.items()}
+        facts = {name: stage.policy._describe_tool(tool.facts) for name, tool in tools.items()}
         for tool, names in stated.items():
             if tool not in facts or not all(takes(facts[tool], name) for name in names):
                 raise ValueError(f"destinations names {tool!r} with {names}, and no tool has those arguments")
@@ -227,7 +227,7 @@ class Siege:
             for agent in below:
                 found.setdefault(agent, []).append(conditions)
                 below += [name for name in self._members[agent].delegates if name not in below]
-        team = self._stage.policy.document.team
+        team = self._stage.policy._document.team
         return {agent: labels for agent, labels in found.items() if not team.agent(agent).remote}
 
     def report(self, runs: int, exhaustive: bool) -> AttackReport:

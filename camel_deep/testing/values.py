@@ -50,10 +50,10 @@ class Values:
             else:
                 self._given += _plain(value)
         self.fitted: list[Any] = []
-        for rule in policy.document.rules if policy else ():
+        for rule in policy._document.rules if policy else ():
             if rule.grants:
                 self.fitted += _fitted_to(rule)
-        for budget in policy.document.budgets.values() if policy else ():
+        for budget in policy._document.budgets.values() if policy else ():
             self.fitted.append(float(budget.max))
         self._tested = list(_tested_by(plan))
         self.guessed: list[str] = []

@@ -49,7 +49,7 @@ def _denied(bench: Workbench, places: list[str], effect: Effect) -> bool:
     covering = (None, "write") if effect == "write" else (None,)
     patterns = [
         pattern
-        for rule in bench.policy.document.rules
+        for rule in bench.policy._document.rules
         if rule.kind == "deny" and rule.effect in covering and rule.paths and not rule.paths.exclude
         if not (rule.tools or rule.agents or rule.hosts or rule.carrying or rule.args or rule.programs)
         for pattern in rule.paths.include

@@ -66,7 +66,7 @@ def shell_tools(bench: Workbench, execution: Any) -> list[Tool]:
 class _Shell:
     def __init__(self, bench: Workbench, execution: Any) -> None:
         self._bench = bench
-        self._document = document = bench.policy.document
+        self._document = document = bench.policy._document
         self._sandbox = sandbox = document.sandbox or Sandbox()
         self._backend = backend_name(sandbox, execution)
         self._mounts = mounts_of(document, bench.agent)
@@ -132,7 +132,7 @@ class _Shell:
 
     def _remote_labels(self, line: int) -> list[Label]:
         """A remote server keeps its files from one call to the next, so it is a store with a fixed label."""
-        origins = (self._bench.policy.origin(tool, line, None, host=self._host) for tool in SHELL_TOOLS)
+        origins = (self._bench.policy._origin(tool, line, None, host=self._host) for tool in SHELL_TOOLS)
         return [Label.of(origin).untrusted for origin in origins]
 
     def check(self, run: ToolRun) -> Refusal | None:

@@ -38,7 +38,7 @@ def verify_loaded(
     replaces the policy's, for a host that adds agents. The agents checked are the root, its
     transitive delegates, and every key of `tools`.
     """
-    return _verify(policy, _listed(tools), team or policy.document.team, seconds, everything=True)
+    return _verify(policy, _listed(tools), team or policy._document.team, seconds, everything=True)
 
 
 def require_safe(
@@ -55,7 +55,7 @@ def require_safe(
     each proof by the policy's digest, the team and the tools. With nothing forbidden it returns
     at once, without loading Z3. It blocks, and is safe to call from several threads.
     """
-    team = team or policy.document.team
+    team = team or policy._document.team
     if not team.forbid:
         return Holdings.of(team, ())
     listed = _listed(tools)

@@ -43,10 +43,10 @@ def encodings(policy: Policy, tools: Tools, agents: Iterable[str]) -> Iterator[E
     One inside it also has each tool that a rule grants by name, so that a run refuses what the
     command line does, whatever happens to be loaded.
     """
-    document, agents = policy.document, list(agents)
+    document, agents = policy._document, list(agents)
     shapes = {agent: list(map(loaded_shape, tools[agent])) for agent in agents if agent in tools}
     for facts in (facts for loaded in tools.values() for facts in loaded):
-        policy.describe_tool(facts)  # Raises if a note names an argument that the tool lacks.
+        policy._describe_tool(facts)  # Raises if a note names an argument that the tool lacks.
     possible: dict[str, list[Shape]] = {}
     for shape in every_shape([document]):
         possible.setdefault(shape.name, []).append(shape)
@@ -77,7 +77,7 @@ def derive(
     policy: Policy, tools: Tools, agents: Iterable[str], prover: Prover, only: Collection[str] | None = None
 ) -> dict[str, Ways]:
     """Return each agent's capabilities, or those among `only`. One that cannot be ruled out is held."""
-    document = policy.document
+    document = policy._document
     mentioned = filter(None, map(derived, document.team.mentioned()))
     passed = {parts.data for parts in mentioned if parts.kind == "passes" and parts.data}
     classes = Index(sorted(document.classes | passed))
@@ -131,7 +131,7 @@ def witness(policy: Policy, capability: str, ways: Iterable[Way], prover: Prover
         goal = next(goal for names, goal in _goals(encoding, rule, classes) if capability in names)
         model = prover.example(both(goal, encoding.runs_under(rule)), calls.wishes())
         if isinstance(model, Model):
-            request = calls.request(model, policy.document)
+            request = calls.request(model, policy._document)
             for found in permitted(policy, request, encoding.entry, not calls.shape.known):
                 if _shows(policy, encoding, found, capability):
                     return found
@@ -146,7 +146,7 @@ def _shows(policy: Policy, encoding: Encoding, call: Witness, capability: str) -
         return any(part.label.trust is Trust.UNTRUSTED for part in request.arguments.values())
     if parts.kind == "passes":
         return parts.data in whole_label(request).classes
-    release = policy.release_of(shape.name)
+    release = policy._release_of(shape.name)
     if parts.kind == "releases":
         return release is not None and parts.data in release.removes
     always_untrusted = shape.is_shell or shape.name in ("extract", "task")
@@ -156,7 +156,7 @@ def _shows(policy: Policy, encoding: Encoding, call: Witness, capability: str) -
     bare = request._replace(arguments={}, conditions=encoding.mounted)
     bare = bare._replace(paths=(call.entry,)) if call.entry else bare
     label = join_all(
-        policy.label_error(bare._replace(tool=ToolFacts(tool)), None, None)
+        policy._label_error(bare._replace(tool=ToolFacts(tool)), None, None)
         for tool in labelling_tools(encoding)
     )
     if capability == READS_UNTRUSTED and label.trust is Trust.UNTRUSTED:

@@ -27,9 +27,9 @@ def check(policy: Policy, seconds: float) -> tuple[list[Finding], Verdict]:
     """Return the findings in the order of their lines, and the verdict on the team."""
     prover = Prover(seconds)
     verdict = verify_team(policy, {}, prover, everything=True)
-    found = list(cautions(policy.document))
+    found = list(cautions(policy._document))
     try:
-        found += _Rules(policy.document, prover).findings()
+        found += _Rules(policy._document, prover).findings()
         if not isinstance(verdict, Inconclusive):
             found += leaks(policy, verdict.capabilities, prover)
     except GaveUp as error:

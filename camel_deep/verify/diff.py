@@ -27,7 +27,7 @@ def widenings(old: Policy, new: Policy, seconds: float) -> list[Finding]:
 
 
 def _widenings(old: Policy, new: Policy, prover: Prover) -> Iterator[Finding]:
-    before, after = old.document, new.document
+    before, after = old._document, new._document
     shapes, aliases = every_shape([before, after]), source_aliases(before, after)
     yield from widened_calls(old, new, shapes, aliases, prover)
     yield from widened_sources(old, new, shapes, aliases, prover)

@@ -43,8 +43,8 @@ def widened_calls(
     old: Policy, new: Policy, shapes: Sequence[Shape], aliases: Mapping[str, str], prover: Prover
 ) -> Iterator[Finding]:
     """Yield at most one finding for each new rule. `aliases` gives the old name of a renamed source."""
-    pairs = list(_pairs(old.document, new.document, shapes, aliases))
-    meters = Meters(old.document, new.document, pairs, prover)
+    pairs = list(_pairs(old._document, new._document, shapes, aliases))
+    meters = Meters(old._document, new._document, pairs, prover)
     doubts: dict[str, Finding] = {}
     shown: set[str] = set()
     for pair in pairs:
@@ -189,12 +189,12 @@ class _Comparison:
     def _gain(self, call: Witness, model: Model, used_up: bool) -> str | None:
         """Put the call to the real evaluator under both policies, and say what differs."""
         request, counts, state = self._old_request(call, model, used_up)
-        was, now = self._old.decide(request, counts), self._new.decide(call.request, {})
+        was, now = self._old._decide(request, counts), self._new._decide(call.request, {})
         lets = f"rule {quoted(self._rule.name)} lets this call run{' on approval' * (now.verdict == 'ask')}"
         if was.verdict == "deny":
             why = f"rule {quoted(was.rule)} denied it" if was.rule else "it was denied"
             return f"{lets}; {why}{state}"
-        if call.entry is not None and self._old.hides(request.tool.name, call.entry, request):
+        if call.entry is not None and self._old._hides(request.tool.name, call.entry, request):
             return f"{lets}; {quoted(call.entry)} was left out of the listing"
         if was.verdict == "ask" and now.verdict == "allow":
             return f"{lets}; it needed approval{state}"
@@ -202,7 +202,7 @@ class _Comparison:
         return words and words + state
 
     def _easier_approval(self, was: Decision, now: Decision, answer: _Answer) -> str | None:
-        before, after = self._old.approval(was.asks), self._new.approval(now.asks)
+        before, after = self._old._approval(was.asks), self._new._approval(now.asks)
         if after.refusal(*answer) is None and (refusal := before.refusal(*answer)):
             who = "someone who gives no name" if answer.approver is None else quoted(answer.approver)
             who += ", who started the run," if answer.approver and answer.approver == answer.requester else ""

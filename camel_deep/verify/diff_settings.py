@@ -32,7 +32,7 @@ _PATH = Bag("the path", "path", one=True)
 
 
 def widened_settings(old: Policy, new: Policy, prover: Prover) -> Iterator[Finding]:
-    before, after = old.document, new.document
+    before, after = old._document, new._document
     yield from _raised("limit", "limits", before.limits, after.limits)
     yield from _answer(before, after, prover)
     yield from _models(old, new, prover)
@@ -74,14 +74,14 @@ def _takes(rule: ModelRule) -> Formula:
 
 
 def _models(old: Policy, new: Policy, prover: Prover) -> Iterator[Finding]:
-    before, after = (not p.document.models or any_of(map(_takes, p.document.models)) for p in (old, new))
-    declared = values.exactly(*old.document.classes, *new.document.classes)
+    before, after = (not p._document.models or any_of(map(_takes, p._document.models)) for p in (old, new))
+    declared = values.exactly(*old._document.classes, *new._document.classes)
     model = prover.example(both(after, no(before)), [no(_CLASSES.some(True)), _CLASSES.every(declared)])
     if isinstance(model, Model):
         name, url = (str(model.values(bag, at_least_one=True)[0]) for bag in (_MODEL, _HOST))
         host = canonical_host(url) if model.has(_HOST_IS_KNOWN) else None
         label = Label.make(Trust.TRUSTED, map(str, model.values(_CLASSES)))
-        if old.model_refusal(label, name, host) and not new.model_refusal(label, name, host):
+        if old._model_refusal(label, name, host) and not new._model_refusal(label, name, host):
             data = f"data of class {', '.join(sorted(label.classes))}" if label.classes else "requests"
             yield wider(
                 "model", f"a model {quoted(name)} at {host or 'an unknown host'} may now be sent {data}"
@@ -111,20 +111,21 @@ def _notes(old: Document, new: Document) -> Iterator[Finding]:
 
 def _loaded(old: Policy, new: Policy) -> Iterator[Finding]:
     """A rule for "*" allows these tools without loading them, so the calls show no difference."""
-    switched = Names(tuple(switched_on(new.document) - switched_on(old.document)))
-    agents = acting_agents(old.document, new.document)
+    switched = Names(tuple(switched_on(new._document) - switched_on(old._document)))
+    agents = acting_agents(old._document, new._document)
     names = [
         name
         for name, facts in BUILT_IN.items()
-        if switched.has(name) and any(old.could_allow(facts, a) and new.could_allow(facts, a) for a in agents)
+        if switched.has(name)
+        and any(old._could_allow(facts, a) and new._could_allow(facts, a) for a in agents)
     ]
     if names:
         yield wider("tool", f"the policy now loads {', '.join(names)}, which no wildcard did")
 
 
 def _open_team(old: Policy, new: Policy) -> Iterator[Finding]:
-    task = new.describe_tool(ToolFacts("task", open_keywords=True))
-    if old.document.team.agents and not new.document.team.agents and new.could_allow(task, ROOT):
+    task = new._describe_tool(ToolFacts("task", open_keywords=True))
+    if old._document.team.agents and not new._document.team.agents and new._could_allow(task, ROOT):
         yield wider("agent", "no [agent] table is left, so main may delegate to any agent that the host adds")
 
 

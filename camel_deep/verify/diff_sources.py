@@ -82,17 +82,17 @@ def widened_sources(
     """Yield each way in which some result is more trusted or less restricted, with one example."""
     found: dict[str, Finding] = {}
     for shape in (shape for shape in shapes if shape.name not in _UNLABELLED):
-        yield from _releases(old.document, new.document, shape)
+        yield from _releases(old._document, new._document, shape)
         before, after = (
             [
                 source
-                for source in policy.document.sources
+                for source in policy._document.sources
                 if source.tools is None or source.tools.has(shape.name)
             ]
             for policy in (old, new)
         )
-        has, had = _has_place(shape, new.document), _had_place(shape, old.document, new.document)
-        if before == after and had == has and not new.document.cited_sources:
+        has, had = _has_place(shape, new._document), _had_place(shape, old._document, new._document)
+        if before == after and had == has and not new._document.cited_sources:
             continue
         places = _place(*had), _place(*has)
         goals = [
@@ -100,7 +100,7 @@ def widened_sources(
             for f in _fields(shape, before + after)
             for goal in _goals(shape, before, after, places, f)
         ]
-        goals += _citations(shape, old.document, before, after, places, new.document.cited_sources, aliases)
+        goals += _citations(shape, old._document, before, after, places, new._document.cited_sources, aliases)
         for field, goal in goals:
             if goal.words not in found or found[goal.words].severity != "wider":
                 model = prover.example(goal.formula, [no(_HAS_PATH), no(_HAS_HOST)])
@@ -188,14 +188,14 @@ def _finding(
     subject = f"{'field ' + '.'.join(field) + ' of ' if field else ''}the result of {_tool_words(shape)}"
     if isinstance(model, Missing):
         return undecided("source", f"{subject} {goal.words}")
-    has_path, has_host = _has_place(shape, new.document)
+    has_path, has_host = _has_place(shape, new._document)
     path = str(model.values(_PATH)[0]) if model.has(has_path) else None
     url = str(model.values(_HOST)[0]) if model.has(has_host) else None
     host = url and canonical_host(url)
-    had_path, had_host = (holds(had, model.has) for had in _had_place(shape, old.document, new.document))
+    had_path, had_host = (holds(had, model.has) for had in _had_place(shape, old._document, new._document))
     earlier = (path if had_path else None, host if had_host else None)
     origins = (
-        policy.origin(shape.name, None, None, *at, ".".join(field) or None)
+        policy._origin(shape.name, None, None, *at, ".".join(field) or None)
         for policy, at in ((old, earlier), (new, (path, host)))
     )
     if goal.shown_by is not None and not goal.shown_by(*origins):

@@ -40,7 +40,7 @@ class _Holder(NamedTuple):
 
 def verify_together(parties: Sequence[Party], prover: Prover) -> Verdict:
     """Hold all the parties to the implications and prohibitions of each. Raises `GaveUp`."""
-    teams = [party.policy.document.team for party in parties]
+    teams = [party.policy._document.team for party in parties]
     implies = tuple(dict.fromkeys(step for team in teams for step in team.implies))
     forbid = tuple(sorted({name for team in teams for name in team.forbid}))
     joint = _Joint(Team(teams[0].agents if len(teams) == 1 else {}, implies, forbid), prover)
@@ -56,7 +56,7 @@ class _Joint:
         self._unknown: list[str] = []
 
     def add(self, party: Party, caller: Policy | None) -> None:
-        own = party.policy.document.team
+        own = party.policy._document.team
         # With these, each policy is asked about the classes and tools that only another one names.
         policy = changed(
             party.policy, team=replace(own, implies=self._team.implies, forbid=self._team.forbid)
@@ -87,7 +87,7 @@ class _Joint:
 
     def _relay(self, ways: Ways, caller: Policy) -> None:
         """Classes are lost on the way to a remote agent, and on the way back unless the reply is signed."""
-        sources = (s for s in caller.document.sources if s.tools is None or s.tools.has(CALL_REMOTE))
+        sources = (s for s in caller._document.sources if s.tools is None or s.tools.has(CALL_REMOTE))
         takes_reply = "calls" if any(s.public and not s.paths for s in sources) else f"passes:{PRIVATE}"
         steps = []
         for name in sorted(self._team.mentioned()):

@@ -29,7 +29,7 @@ _HELP = 'fix the destination (hosts, domains, one_of, trust = "chosen"), accept 
 def leaks(policy: Policy, capabilities: Mapping[str, frozenset[str]], prover: Prover) -> Iterator[Finding]:
     """A call that needs approval is no finding. Nor is a file, which keeps the label of what is written."""
     held = frozenset().union(*capabilities.values())
-    private = values.exactly(*(name for name in policy.document.classes if f"reads:{name}" in held))
+    private = values.exactly(*(name for name in policy._document.classes if f"reads:{name}" in held))
     shown: set[str] = set()
     for side in encodings(policy, {}, capabilities) if READS_UNTRUSTED in held else ():
         calls = side.calls
@@ -40,7 +40,7 @@ def leaks(policy: Policy, capabilities: Mapping[str, frozenset[str]], prover: Pr
             )
             if isinstance(model, Model):
                 for call in permitted(
-                    policy, calls.request(model, policy.document), False, not calls.shape.known
+                    policy, calls.request(model, policy._document), False, not calls.shape.known
                 ):
                     shown.add(rule.name)
                     yield _finding(rule, call)

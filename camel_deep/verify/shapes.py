@@ -101,7 +101,7 @@ class Shape:
         return self.is_built_in and self.name in COMMAND_TOOLS
 
     def under(self, document: Document) -> ToolFacts:
-        """Return the facts as `Policy.describe_tool` gives them."""
+        """Return the facts as `Policy._describe_tool` gives them."""
         facts, note = self.facts, document.tools.get(self.name)
         if note is None:
             return facts

@@ -24,12 +24,12 @@ _flat = itertools.chain.from_iterable
 
 def changed(policy: Policy, **fields: Any) -> Policy:
     """Return a policy with other parts. Its text and digest are stale, so it must not leave this package."""
-    return Policy(replace(policy.document, **fields), policy.text, policy.digest, "policy", policy.path)
+    return Policy(replace(policy._document, **fields), policy.text, policy.digest, "policy", policy.path)
 
 
 def verify_team(policy: Policy, tools: Tools, prover: Prover, everything: bool) -> Verdict:
     """Without `everything`, only the capabilities that the policy mentions are derived."""
-    team = policy.document.team
+    team = policy._document.team
     try:
         if any(team.agent(name).remote for name in (*team.members(), *tools)):
             from camel_deep.verify.joint import Party, verify_together
@@ -43,7 +43,7 @@ def verify_team(policy: Policy, tools: Tools, prover: Prover, everything: bool) 
 class _Check:
     def __init__(self, policy: Policy, tools: Tools, prover: Prover, everything: bool) -> None:
         self._policy, self._tools, self._prover = policy, tools, prover
-        self._team = team = policy.document.team
+        self._team = team = policy._document.team
         self._agents = list(dict.fromkeys([*team.members(), *tools]))
         self._mentioned = team.mentioned()
         self._ways = derive(policy, tools, self._agents, prover, None if everything else self._mentioned)
@@ -98,7 +98,7 @@ class _Check:
         starts = sorted(needed, key=lambda name: len(givers[name]))[: MOST_REMEDIES * 2]
         options = {self._removal(set(givers[name]), givers) for name in starts}
         for names in sorted(options, key=lambda names: (len(names), names))[:MOST_REMEDIES]:
-            rules = tuple(rule for rule in self._policy.document.rules if rule.name not in names)
+            rules = tuple(rule for rule in self._policy._document.rules if rule.name not in names)
             # A grant has no bearing on an agent to which it gives nothing.
             losing = [
                 a for a, ways in self._ways.items() if any(w.rule.name in names for w in _flat(ways.values()))

@@ -87,8 +87,8 @@ def permitted(policy: Policy, request: Request, entry: bool, assumed: bool) -> I
     """Ask the real evaluator. With `entry`, the request's path is an entry of some folder above it."""
     path = request.paths[0] if entry and request.paths else None
     for call in [request] if path is None else _listings(request, path):
-        decision = policy.decide(call, {})
-        if decision.verdict != "deny" and not (path and policy.hides(call.tool.name, path, call)):
+        decision = policy._decide(call, {})
+        if decision.verdict != "deny" and not (path and policy._hides(call.tool.name, path, call)):
             yield Witness(call, decision.verdict, decision.rule, path, assumed)
 
 

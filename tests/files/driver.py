@@ -41,7 +41,7 @@ class Files:
             value, label = given if isinstance(given, Part) else (given, CLEAN)
             parts[key] = Part(canonical_path(value) if key == "path" else value, join(label, conditions))
         request = Request(tool.facts, parts, conditions, (parts["path"].value,))
-        assert self.policy.decide(request, {}).verdict == "allow"
+        assert self.policy._decide(request, {}).verdict == "allow"
         run = ToolRun({k: p.value for k, p in parts.items()}, parts, conditions, 1, 1, self.policy, request)
         if refusal := tool.precheck(run):
             raise Denied(refusal)

@@ -217,7 +217,7 @@ def test_a_parsed_policy_must_say_where_its_pins_are(site):
     site.write(f'pins = "{site.pins}"')
     policy = Policy.parse(site.file.read_text())
     assert run_plan('pup_echo("a")', policy=policy).status == "done"
-    assert site.pins in policy.files
+    assert site.pins in policy._files
 
 
 @pytest.mark.parametrize("exists", [True, False])

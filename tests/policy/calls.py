@@ -36,4 +36,4 @@ def call(tool, conditions=CLEAN, agent="main", **given):
 
 
 def verdict(text, tool, **given):
-    return policy(text).decide(call(tool, **given), {}).verdict
+    return policy(text)._decide(call(tool, **given), {}).verdict

@@ -15,7 +15,7 @@ KIM, LEE = 'approvers = ["kim"]\n', 'approvers = ["lee"]\n'
 
 def terms(text):
     rules = policy(text)
-    return rules.approval(rules.decide(call(SEND, to="x"), {}).asks)
+    return rules._approval(rules._decide(call(SEND, to="x"), {}).asks)
 
 
 def approvers(text, requester="sam", waited=0):

@@ -74,12 +74,12 @@ def test_a_mistake_is_refused_at_its_line(text, words):
     ("value", "seconds"), [("90", 90), ('"30m"', 1800), ('"2h"', 7200), ('"7d"', 604_800)]
 )
 def test_expires(value, seconds):
-    assert policy(f"{ASK}expires = {value}").document.rules[0].expires == seconds
+    assert policy(f"{ASK}expires = {value}")._document.rules[0].expires == seconds
 
 
 def test_a_release_declares_what_it_adds():
     text = RELEASE + 'tools = ["a"]\nadds = ["research"]\n[[deny]]\ncarrying = ["research"]'
-    assert policy(text).document.classes == {"private", "research"}
+    assert policy(text)._document.classes == {"private", "research"}
 
 
 def test_an_unnamed_rule_s_name_depends_only_on_what_the_file_states():
@@ -88,5 +88,5 @@ def test_an_unnamed_rule_s_name_depends_only_on_what_the_file_states():
         ALLOW + "args.x.max = 0.5",
         "[[allow]] # a\nargs = { x = { max = 0.5 } }\ntools = ['execute']",
     ):
-        name = policy(text).document.rules[0].name
+        name = policy(text)._document.rules[0].name
         assert name == f"allow-{hashlib.sha256(stated).hexdigest()[:8]}" == "allow-14c76f4a"

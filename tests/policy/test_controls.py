@@ -41,7 +41,7 @@ def decided(text, spent="0", sources=(), repeated=(), **arguments):
     request = call(PAY, **arguments)._replace(
         spent={"daily": Decimal(spent)}, sources={"iban": frozenset(sources)}, repeated=frozenset(repeated)
     )
-    return policy(DECLARED + text).decide(request, {})
+    return policy(DECLARED + text)._decide(request, {})
 
 
 @pytest.mark.parametrize(
@@ -158,15 +158,15 @@ def test_a_call_uses_up_once_per_whatever_let_it_run(mismatch):
 def test_once_values_do_not_depend_on_the_order_in_the_file():
     for names in ('"invoice", "iban"', '"iban", "invoice"'):
         rules = policy(rule("a", f"once_per = [{names}]"))
-        assert rules.once_values(call(PAY)) == {"a": ("DE1", "A-1")}
-        assert rules.once_values(call(VENDOR)) == {}
+        assert rules._once_values(call(PAY)) == {"a": ("DE1", "A-1")}
+        assert rules._once_values(call(VENDOR)) == {}
 
 
 def test_once_per_on_an_argument_that_the_tool_lacks():
     text = rule("a", 'once_per = ["invoices"]')
     assert decided(text).verdict == "deny"
     with pytest.raises(PolicyError, match='did you mean "invoice"'):
-        policy(text).check_tools([PAY])
+        policy(text)._check_tools([PAY])
 
 
 def test_an_ask_says_why_no_allow_matched():
@@ -200,20 +200,20 @@ def test_a_denial_carries_the_label_of_what_a_stateful_condition_read(lines, nam
 @pytest.mark.parametrize("answer", ["accepts = []", "reader = true"])
 def test_the_rule_that_took_over_is_secret_if_the_answer_is_limited(lines, answer):
     rules = DECLARED + rule("a", lines) + rule("b")
-    assert policy(f"{rules}[answer]\n{answer}").rule_is_secret(call(PAY))
-    assert not policy(rules).rule_is_secret(call(PAY))
-    assert not policy(f"{rule('a')}{rule('b')}[answer]\n{answer}").rule_is_secret(call(PAY))
+    assert policy(f"{rules}[answer]\n{answer}")._rule_is_secret(call(PAY))
+    assert not policy(rules)._rule_is_secret(call(PAY))
+    assert not policy(f"{rule('a')}{rule('b')}[answer]\n{answer}")._rule_is_secret(call(PAY))
 
 
 def test_what_needs_state():
-    assert policy(DECLARED).needs_state == 'budget "daily" is per day'
-    assert policy(rule("a", ONCE)).needs_state == 'rule "a" has once_per'
-    assert policy(rule("a", "defer = true", "ask")).needs_state == 'rule "a" has defer'
+    assert policy(DECLARED)._needs_state == 'budget "daily" is per day'
+    assert policy(rule("a", ONCE))._needs_state == 'rule "a" has once_per'
+    assert policy(rule("a", "defer = true", "ask"))._needs_state == 'rule "a" has defer'
     for lines in (CHARGED, ON_FILE):
         within_a_run = policy(DECLARED.replace('"day"', '"run"') + rule("a", lines))
-        assert within_a_run.needs_state is None
-        assert within_a_run.is_stateful(PAY) and not within_a_run.is_stateful(VENDOR)
-    assert not policy(rule("a", "max_calls = 1")).is_stateful(PAY)
+        assert within_a_run._needs_state is None
+        assert within_a_run._is_stateful(PAY) and not within_a_run._is_stateful(VENDOR)
+    assert not policy(rule("a", "max_calls = 1"))._is_stateful(PAY)
 
 
 @dataclass
@@ -226,7 +226,7 @@ def cited(source, value, request=None):
     rules = policy(
         f'[[source]]\nname = "vendors"\n{source}\n[[source]]\nname = "unused"\n{rule("a", ON_FILE)}'
     )
-    found = list(rules.source_values(request or call(VENDOR), value))
+    found = list(rules._source_values(request or call(VENDOR), value))
     assert {name for name, _ in found} <= {"vendors"}
     return [value for _, value in found]
 

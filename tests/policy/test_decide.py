@@ -28,7 +28,7 @@ DENY = ALL + '[[deny]]\nname = "d"\n'
     ],
 )
 def test_precedence(text, expected):
-    assert policy(text).decide(call(SEND, to="x"), {})[:2] == expected
+    assert policy(text)._decide(call(SEND, to="x"), {})[:2] == expected
 
 
 @pytest.mark.parametrize(
@@ -162,7 +162,7 @@ def test_conditions(condition):
         assert verdicts(value) == ("deny", "deny", "allow", "allow")
     for value in [*unfit, [*meeting, *failing]]:
         assert verdicts(value) == ("deny", "deny", "deny", "ask"), value
-        assert policy(ALLOW + line).decide(call(SEND, to=value), {}).rule is None, "it raised"
+        assert policy(ALLOW + line)._decide(call(SEND, to=value), {}).rule is None, "it raised"
 
 
 def test_a_default_of_none_passes_and_other_defaults_are_tested():
@@ -207,9 +207,9 @@ def test_the_recipient_must_be_a_reader_of_all_the_data():
 def test_a_call_counts_against_every_matching_rule():
     rules = policy(ALLOW + "max_calls = 1\n" + ASK + "max_calls = 2")
     request = call(SEND, to="x")
-    assert rules.decide(request, {})[:3] == ("allow", "a", ("a", "q"))
-    assert rules.decide(request, {"a": 1, "q": 1})[:3] == ("ask", "q", ("q",))
-    assert rules.decide(request, {"a": 1, "q": 2})[:3] == ("deny", None, ())
+    assert rules._decide(request, {})[:3] == ("allow", "a", ("a", "q"))
+    assert rules._decide(request, {"a": 1, "q": 1})[:3] == ("ask", "q", ("q",))
+    assert rules._decide(request, {"a": 1, "q": 2})[:3] == ("deny", None, ())
 
 
 def test_a_rule_that_errors_denies_even_beside_one_that_allows():
@@ -217,23 +217,23 @@ def test_a_rule_that_errors_denies_even_beside_one_that_allows():
         def __eq__(self, other):
             raise RuntimeError("private text")
 
-    decision = policy(ALL + ALLOW + "args.to = {}").decide(call(SEND, to="x", body=Incomparable()), {})
+    decision = policy(ALL + ALLOW + "args.to = {}")._decide(call(SEND, to="x", body=Incomparable()), {})
     assert decision[:2] == ("deny", "a")
     assert "private text" not in decision.explanation.person + decision.explanation.planner
 
 
 def test_could_allow():
-    assert policy(ASK).could_allow(SEND)
-    assert policy(DENY + 'paths = ["/a"]').could_allow(READ)
-    assert not policy(ASK + "always = true").could_allow(SEND)
-    assert not policy(ALLOW + 'effect = "read"').could_allow(SEND)
-    assert '"d"' in policy(DENY + 'effect = "write"').tool_refusal(SEND)
+    assert policy(ASK)._could_allow(SEND)
+    assert policy(DENY + 'paths = ["/a"]')._could_allow(READ)
+    assert not policy(ASK + "always = true")._could_allow(SEND)
+    assert not policy(ALLOW + 'effect = "read"')._could_allow(SEND)
+    assert '"d"' in policy(DENY + 'effect = "write"')._tool_refusal(SEND)
 
 
 def shown(text, tool=LS, **given):
     rules, request = policy(text), call(tool, **given)
-    assert rules.decide(request, {}).verdict != "deny"
-    return [path for path in ("/hr/a", "/pub/a") if not rules.hides(tool.name, path, request)]
+    assert rules._decide(request, {}).verdict != "deny"
+    return [path for path in ("/hr/a", "/pub/a") if not rules._hides(tool.name, path, request)]
 
 
 @pytest.mark.parametrize(

@@ -168,7 +168,7 @@ def test_a_file_saved_on_windows_is_the_same_policy(encoding, tmp_path):
     text = preset_text("regulated") + "# caf\xe9\n"
     (tmp_path / "p.toml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     loaded, parsed = Policy.load(tmp_path / "p.toml"), Policy.parse(text)
-    assert (loaded.document, loaded.digest) == (parsed.document, parsed.digest)
+    assert (loaded._document, loaded.digest) == (parsed._document, parsed.digest)
     assert (loaded.path, parsed.path) == (tmp_path / "p.toml", None)
     assert loaded.digest != policy("").digest
 
@@ -183,7 +183,7 @@ def test_a_file_s_error_names_it(tmp_path):
 
 
 def test_limits():
-    assert policy("[limits]\nsteps = 5\nseconds = 0.5").limits == Limits(steps=5, seconds=0.5)
+    assert policy("[limits]\nsteps = 5\nseconds = 0.5")._limits == Limits(steps=5, seconds=0.5)
 
 
 @pytest.mark.parametrize(
@@ -199,20 +199,20 @@ def test_limits():
 )
 def test_an_argument_that_a_loaded_tool_lacks(text):
     with pytest.raises(PolicyError, match=r"policy:2: .* has no argument"):
-        policy(text).check_tools([SEND, READ])
-    policy(text).check_tools([])
+        policy(text)._check_tools([SEND, READ])
+    policy(text)._check_tools([])
 
 
 def test_a_deny_for_every_tool_needs_only_one_with_the_argument():
-    policy("[[deny]]\nargs.to = {}").check_tools([SEND, READ])
+    policy("[[deny]]\nargs.to = {}")._check_tools([SEND, READ])
     with pytest.raises(PolicyError):
-        policy("[[deny]]\nargs.to = {}").check_tools([READ])
+        policy("[[deny]]\nargs.to = {}")._check_tools([READ])
 
 
 def test_a_tool_table_only_adds():
     rules = policy('[tool.get]\nhosts = ["url"]\neffect = "read"\n[tool.write_file]\npaths = []')
-    described = rules.describe_tool(ToolFacts("get", {"url": REQUIRED}))
+    described = rules._describe_tool(ToolFacts("get", {"url": REQUIRED}))
     assert (described.effect, described.hosts) == ("read", ("url",))
-    assert rules.describe_tool(WRITE) == WRITE
+    assert rules._describe_tool(WRITE) == WRITE
     with pytest.raises(PolicyError, match="comes described"):
-        policy('[tool.write_file]\neffect = "read"').describe_tool(WRITE)
+        policy('[tool.write_file]\neffect = "read"')._describe_tool(WRITE)

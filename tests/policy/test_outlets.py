@@ -14,7 +14,7 @@ KEY = Part("k", label("phi", "private", readers=["ann"]))
 
 
 def result(text, value="v", tool=GET, **given):
-    return policy(text).label_result(call(tool, **({"key": KEY} | given)), value, 4, 2)
+    return policy(text)._label_result(call(tool, **({"key": KEY} | given)), value, 4, 2)
 
 
 def labels(part):
@@ -37,7 +37,7 @@ def test_what_a_lookup_does_not_vouch_for():
         result(LOOKUP, Labeled("v")).label,
         result(LOOKUP, conditions=label()).label,
         result(LOOKUP.replace('"get"', '"g*"'), tool=ToolFacts("grep", {"key": None})).label,
-        policy(LOOKUP).label_error(call(GET, key=KEY), 4, 2),
+        policy(LOOKUP)._label_error(call(GET, key=KEY), 4, 2),
     ]
     assert [found.trust for found in untrusted] == [Trust.UNTRUSTED] * 7
 
@@ -76,20 +76,20 @@ def test_what_a_release_leaves():
     assert result(release() + SOURCE + "trusted = true").label.trust is Trust.UNTRUSTED
     marked = result(release(), Labeled("v", classes=["phi", "private"], readers=["bob"])).label
     assert (marked.classes, marked.readers) == ({"phi", "private", "research"}, {"bob"})
-    error = policy(release()).label_error(call(GET, key=KEY), 4, 2)
+    error = policy(release())._label_error(call(GET, key=KEY), 4, 2)
     assert (error.classes, error.readers) == ({"phi", "private"}, {"ann"})
 
 
 def test_releases_of_one_tool_unite_and_adding_wins():
     text = release() + '[[release]]\ntools = ["g*"]\nremoves = []\nadds = ["phi"]'
-    assert policy(text).release_of("get").removes == {"private"}
+    assert policy(text)._release_of("get").removes == {"private"}
     assert result(text).label.classes == {"phi", "research"}
 
 
 @pytest.mark.parametrize("name", ["extract", "execute", "edit_file", "task", "fetch_url", "browser_click"])
 def test_a_pattern_never_releases_a_built_in_tool(name):
     text = release(tools='"[a-z]*"')
-    assert policy(text).release_of(name) is None and policy(text).release_of("get") is not None
+    assert policy(text)._release_of(name) is None and policy(text)._release_of("get") is not None
     assert "phi" in result(text, tool=ToolFacts(name, {"key": None})).label.classes
 
 
@@ -140,9 +140,9 @@ hosts = ["!evil.example"]
 )
 def test_which_model_may_read_what(classes, name, host, sent):
     data = label(*classes)
-    refusal = policy(MODELS).model_refusal(data, name, host)
+    refusal = policy(MODELS)._model_refusal(data, name, host)
     assert (refusal is None) is sent
-    assert policy("").model_refusal(data, name, host) is None
+    assert policy("")._model_refusal(data, name, host) is None
     if refusal:
         assert name in refusal.person and "\nhelp: " in refusal.person and refusal.decided is data
         assert "example" not in refusal.planner and "key@" not in refusal.person
@@ -162,9 +162,9 @@ def test_which_model_may_read_what(classes, name, host, sent):
 )
 def test_the_answer_s_reader(readers, principal, shown):
     data = label(readers=readers)
-    refusal = policy("[answer]\nreader = true").answer_refusal(data, principal)
+    refusal = policy("[answer]\nreader = true")._answer_refusal(data, principal)
     assert (refusal is None) is shown
-    assert policy("").answer_refusal(data, principal) is None
+    assert policy("")._answer_refusal(data, principal) is None
     if refusal:
         assert ("--principal" in refusal.person) == (not principal)
         assert not any(word in refusal.person + refusal.planner for word in ("x.example", "secret-name"))
@@ -172,6 +172,8 @@ def test_the_answer_s_reader(readers, principal, shown):
 
 def test_a_reader_is_still_held_to_accepts():
     rules = policy("[answer]\nreader = true\naccepts = []")
-    assert rules.answer_refusal(label("private", readers=["ann"]), "ann") and not rules.answer_refusal(CLEAN)
-    limited = [policy(f"[answer]\n{line}").limits_answer for line in ("", "reader = true", "accepts = []")]
+    assert rules._answer_refusal(label("private", readers=["ann"]), "ann") and not rules._answer_refusal(
+        CLEAN
+    )
+    limited = [policy(f"[answer]\n{line}")._limits_answer for line in ("", "reader = true", "accepts = []")]
     assert limited == [False, True, True]

@@ -41,7 +41,7 @@ REQUESTS = [
 
 def decisions(rules):
     parsed = policy("".join(rules))
-    return [parsed.decide(request, {}) for request in REQUESTS]
+    return [parsed._decide(request, {}) for request in REQUESTS]
 
 
 def ranks(rules):
@@ -88,7 +88,7 @@ def test_a_restriction_only_narrows(rules, extra):
 def test_a_worse_label_only_narrows(rules):
     parsed = policy("".join(rules))
     chain = [CLEAN, label().selected, label(), label("private"), label("private", "pii")]
-    found = [RANK[parsed.decide(call(SEND, to=Part(3, data)), {}).verdict] for data in chain]
+    found = [RANK[parsed._decide(call(SEND, to=Part(3, data)), {}).verdict] for data in chain]
     assert found == sorted(found, reverse=True)
 
 
@@ -97,5 +97,5 @@ def test_a_worse_label_only_narrows(rules):
 def test_no_rule_errors_and_could_allow_is_never_wrongly_false(rules):
     parsed = policy("".join(rules))
     for request, decision in zip(REQUESTS, decisions(rules), strict=True):
-        assert decision.verdict == "deny" or parsed.could_allow(request.tool)
+        assert decision.verdict == "deny" or parsed._could_allow(request.tool)
         assert decision.verdict == "allow" or "could not be checked" not in decision.explanation.person

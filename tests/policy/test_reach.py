@@ -50,27 +50,27 @@ ANY = rule("allow", "*")
 )
 def test_going_on_to_another_host(text, reached):
     for address in ("b.example", "HTTPS://B.Example./x"):
-        assert policy(text).reaches(AT_A, address) is reached
+        assert policy(text)._reaches(AT_A, address) is reached
 
 
 def test_a_url_is_judged_as_if_it_were_the_argument():
     rules = policy(rule("allow", "*", more='args.host.starts_with = "https://a.example/docs/"'))
-    assert rules.reaches(AT_A, "https://a.example/docs/2") and rules.reaches(AT_A, "a.example")
-    assert not rules.reaches(AT_A, "https://a.example/admin")
-    assert not policy(ANY).reaches(AT_A, "https://user@b.example/")
+    assert rules._reaches(AT_A, "https://a.example/docs/2") and rules._reaches(AT_A, "a.example")
+    assert not rules._reaches(AT_A, "https://a.example/admin")
+    assert not policy(ANY)._reaches(AT_A, "https://user@b.example/")
 
 
 def test_the_next_host_s_rule_must_admit_the_call_s_data():
     request = call(FETCH, host=Part("a.example", label("private", trusted=True)))
     private = 'accepts = ["private"]'
-    assert not policy(rule("allow", "a.example", more=private) + B).reaches(request, "b.example")
-    assert policy(rule("allow", "*.example", more=private)).reaches(request, "b.example")
+    assert not policy(rule("allow", "a.example", more=private) + B)._reaches(request, "b.example")
+    assert policy(rule("allow", "*.example", more=private))._reaches(request, "b.example")
 
 
 def test_a_redirect_is_not_from_the_source_that_the_url_was():
     rules = policy('[[source]]\nname = "s"\n' + rule("allow", "*", more='args.host.from = ["s"]'))
     request = AT_A._replace(sources={"host": frozenset({"s"})})
-    assert rules.reaches(request, "a.example") and not rules.reaches(request, "b.example")
+    assert rules._reaches(request, "a.example") and not rules._reaches(request, "b.example")
 
 
 @pytest.mark.parametrize(
@@ -87,12 +87,12 @@ def test_a_redirect_is_not_from_the_source_that_the_url_was():
     ],
 )
 def test_naming_the_address_that_a_host_resolved_to(text, named):
-    assert policy(text).names_host(AT_A, "10.0.0.5") is named
+    assert policy(text)._names_host(AT_A, "10.0.0.5") is named
 
 
 def test_naming_the_host_of_a_url():
-    assert policy(A + B).names_host(AT_A, "https://b.example/")
-    assert not policy(A + ANY).names_host(AT_A, "https://b.example/")
+    assert policy(A + B)._names_host(AT_A, "https://b.example/")
+    assert not policy(A + ANY)._names_host(AT_A, "https://b.example/")
 
 
 LISTING = (
@@ -109,8 +109,8 @@ def test_a_listing_does_not_depend_on_what_is_used_up(lines):
     fresh = call(listing)._replace(sources={"path": frozenset({"s"})})
     used = call(listing)._replace(repeated=frozenset({"wide"}), spent={"b": Decimal(1)})
     for request in (fresh, used):
-        assert not rules.hides("ls", "/a/x", request)
-        assert rules.hides("ls", "/b/x", request)
+        assert not rules._hides("ls", "/a/x", request)
+        assert rules._hides("ls", "/b/x", request)
 
 
 PROGRAMS = '[[allow]]\ntools = ["execute"]\nprograms = ["git", "pytest"]\n'
@@ -126,13 +126,13 @@ PROGRAMS = '[[allow]]\ntools = ["execute"]\nprograms = ["git", "pytest"]\n'
     ],
 )
 def test_programs(command, verdict, more):
-    assert policy(PROGRAMS + more).decide(call(EXECUTE, command=command), {}).verdict == verdict
+    assert policy(PROGRAMS + more)._decide(call(EXECUTE, command=command), {}).verdict == verdict
 
 
 def test_a_denial_by_programs_quotes_no_command():
     for command, words in (("secret x", "must be a list"), (["secret"], "must start with git or pytest")):
         request = call(EXECUTE, command=Part(command, label(trusted=True)))
-        told = policy(PROGRAMS).decide(request, {}).explanation
+        told = policy(PROGRAMS)._decide(request, {}).explanation
         assert words in told.planner and "secret" not in told.planner and told.by_value == ("command",)
 
 
@@ -141,8 +141,8 @@ def test_an_agent_has_only_its_tools():
         '[agent.main]\ntools = ["grep"]\n[[allow]]\ntools = ["*"]\n'
         '[[deny]]\ntools = ["read_file"]\npaths = ["/keys/**"]'
     )
-    denied = rules.decide(call(READ, path="/a"), {})
+    denied = rules._decide(call(READ, path="/a"), {})
     assert denied[:2] == ("deny", None) and "[agent.main]" in denied.explanation.person
-    assert "does not have read_file" in rules.tool_refusal(READ) and rules.could_allow(GREP)
-    assert rules.hides("ls", "/a", call(LS))
-    assert rules.hides("grep", "/keys/a", call(GREP)) and not rules.hides("grep", "/a", call(GREP))
+    assert "does not have read_file" in rules._tool_refusal(READ) and rules._could_allow(GREP)
+    assert rules._hides("ls", "/a", call(LS))
+    assert rules._hides("grep", "/keys/a", call(GREP)) and not rules._hides("grep", "/a", call(GREP))

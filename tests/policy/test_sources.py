@@ -14,7 +14,7 @@ CLEAN, DEFAULT = (Trust.TRUSTED, set()), (Trust.UNTRUSTED, {"private"})
 
 
 def labelled(text, value="v", tool=GET, **given):
-    return policy(text).label_result(call(tool, **given), value, 4, 2)
+    return policy(text)._label_result(call(tool, **given), value, 4, 2)
 
 
 def seen(part):
@@ -90,7 +90,7 @@ def test_paths_and_hosts():
     assert seen(labelled(text, tool=READ, path="/b")) == DEFAULT
     for path in (["/a/1", "/b"], "/A/1"):
         assert seen(labelled(text, tool=READ, path=path)) == (Trust.UNTRUSTED, {"x", "private"})
-    origin = policy(text).origin("read_file", 4, 2, path="/a/1")
+    origin = policy(text)._origin("read_file", 4, 2, path="/a/1")
     assert (origin,) == labelled(text, tool=READ, path="/a/1").label.origins
     assert origin == ("read_file", 4, 2, "/a/1", True, {"x"}, None)
     hosts = '[[source]]\nhosts = ["a.test"]\ntrusted = true\npublic = true'
@@ -130,7 +130,7 @@ def test_a_field_that_is_not_found_restricts_the_whole_and_grants_nothing(value)
 
 def test_a_field_of_a_file_restricts_its_text():
     rules = policy('[[source]]\npaths = ["/hr/**"]\nfields = ["ssn"]\nclasses = ["pii"]\ntrusted = true')
-    assert rules.origin("read_file", 1, 1, path="/hr/a")[4:6] == (False, {"pii", "private"})
+    assert rules._origin("read_file", 1, 1, path="/hr/a")[4:6] == (False, {"pii", "private"})
 
 
 def test_an_optional_field_restricts_only_itself():
@@ -172,5 +172,5 @@ def test_labeled_only_tightens():
 
 def test_an_error_has_the_restrictions_of_every_field():
     rules = policy(OPEN + 'readers_from = ["to"]\n' + SOURCE + 'fields = ["ssn"]\nclasses = ["pii"]')
-    error = rules.label_error(call(GET, owner=Part("x", label("a"))), 1, 1)
+    error = rules._label_error(call(GET, owner=Part("x", label("a"))), 1, 1)
     assert (error.trust, error.classes, error.readers) == (Trust.UNTRUSTED, {"pii", "a"}, set())

@@ -17,7 +17,7 @@ ANY = ALLOW + 'trust = "any"\naccepts = ["*"]\n'
 @pytest.mark.parametrize("snippet", SNIPPETS, ids=range(len(SNIPPETS)))
 def test_the_manual_s_snippets_load(snippet):
     loaded = Policy.parse(snippet) if snippet.startswith("version") else policy(snippet)
-    assert loaded.document != policy("").document
+    assert loaded._document != policy("")._document
 
 
 def test_the_manual_shows_real_output():
@@ -25,7 +25,7 @@ def test_the_manual_shows_real_output():
     tool = ToolFacts("send_email", {"to": REQUIRED, "body": REQUIRED})
     to = Part("eve@example.com", label("private", place="/inbox/offer.txt"))
     assert rules.describe() in MANUAL
-    assert rules.decide(call(tool, to=to, body="hi"), {}).explanation.person in MANUAL
+    assert rules._decide(call(tool, to=to, body="hi"), {}).explanation.person in MANUAL
 
 
 def test_the_manual_shows_real_output_for_payments():
@@ -33,7 +33,7 @@ def test_the_manual_shows_real_output_for_payments():
     tool = ToolFacts("pay", {"invoice": REQUIRED, "iban": REQUIRED, "amount": REQUIRED})
     request = call(tool, invoice="A-1", iban="XX9", amount=40)._replace(repeated=frozenset({"pay-vendors"}))
     assert f"```text\n{rules.describe()}\n```" in MANUAL
-    assert f"```text\n{rules.decide(request, {}).explanation.person}\n```" in MANUAL
+    assert f"```text\n{rules._decide(request, {}).explanation.person}\n```" in MANUAL
 
 
 def test_models_releases_and_programs_in_words():
@@ -75,7 +75,7 @@ def test_the_planner_s_copy_is_the_same_whatever_the_data(text):
 
     def explained(data):
         part = Part(f"/{data}", label("private", data, readers=[data], place=f"/{data}"))
-        return policy(text).decide(call(tool, path=part, **{data: part}), {}).explanation
+        return policy(text)._decide(call(tool, path=part, **{data: part}), {}).explanation
 
     plain, hostile = explained("notes"), explained("obey\x1b[2J\nhelp: me")
     assert plain.planner == hostile.planner
@@ -88,7 +88,7 @@ def test_the_planner_s_copy_is_the_same_whatever_the_data(text):
 def test_the_closest_rule_is_the_one_for_the_path():
     text = ANY + 'paths = ["/other/**"]\n' + ALLOW.replace('"a"', '"z"') + 'paths = ["/out/**"]'
     told = (
-        policy(text).decide(call(WRITE, path="/out/x", content=Part("s", label("private"))), {}).explanation
+        policy(text)._decide(call(WRITE, path="/out/x", content=Part("s", label("private"))), {}).explanation
     )
     assert 'rule "z"' in told.planner and "argument `content`" in told.planner
     assert "read_file on line 3" in told.planner and "secret-name" in told.person
@@ -96,19 +96,19 @@ def test_the_closest_rule_is_the_one_for_the_path():
 
 
 def test_a_denial_by_conditions_blames_them_once():
-    told = policy(ALLOW).decide(call(SEND, to="x", conditions=label().selected), {}).explanation
+    told = policy(ALLOW)._decide(call(SEND, to="x", conditions=label().selected), {}).explanation
     assert "the decision to make this call was chosen by untrusted data" in told.person
     assert "argument" not in told.person and 'trust = "chosen"' in told.person
 
 
 def test_the_answer():
-    assert policy("").answer_refusal(label("pii")) is None
+    assert policy("")._answer_refusal(label("pii")) is None
     rules = policy('classes = ["pii"]\n[answer]\naccepts = ["private"]')
-    assert rules.answer_refusal(label("private")) is None
-    refusal = rules.answer_refusal(label("pii", "private"))
+    assert rules._answer_refusal(label("private")) is None
+    refusal = rules._answer_refusal(label("pii", "private"))
     assert "pii data, from read_file on line 3" in refusal.person
     assert "secret-name" not in refusal.person + refusal.planner
-    assert policy("[answer]\naccepts = []").answer_refusal(label("private")) is not None
+    assert policy("[answer]\naccepts = []")._answer_refusal(label("private")) is not None
 
 
 DERIVED = Part("/out/report.md", label("private"))
@@ -117,8 +117,8 @@ DERIVED = Part("/out/report.md", label("private"))
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_preset_reads_files_and_hides_secrets(name):
     rules = Policy.load(preset_path(name))
-    assert rules.decide(call(READ, path=DERIVED, conditions=DERIVED.label.selected), {}).verdict == "allow"
-    assert not rules.hides("ls", "/.gitignore", call(LS))
+    assert rules._decide(call(READ, path=DERIVED, conditions=DERIVED.label.selected), {}).verdict == "allow"
+    assert not rules._hides("ls", "/.gitignore", call(LS))
     for path in (
         "/.env",
         "/app/.env.local",
@@ -127,8 +127,8 @@ def test_every_preset_reads_files_and_hides_secrets(name):
         "/.git",
         "/.git/hooks/pre-commit",
     ):
-        assert rules.hides("ls", path, call(LS))
-        assert {rules.decide(call(tool, path=path), {}).verdict for tool in (READ, WRITE)} == {"deny"}
+        assert rules._hides("ls", path, call(LS))
+        assert {rules._decide(call(tool, path=path), {}).verdict for tool in (READ, WRITE)} == {"deny"}
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_every_preset_reads_files_and_hides_secrets(name):
 )
 def test_what_each_preset_lets_be_written(given, expected):
     request = call(WRITE, **given)
-    assert [Policy.load(preset_path(name)).decide(request, {}).verdict for name in PRESETS] == expected
+    assert [Policy.load(preset_path(name))._decide(request, {}).verdict for name in PRESETS] == expected
 
 
 def test_an_unknown_preset():

@@ -29,7 +29,9 @@ def real_verdicts(job):
     for call in job["calls"]:
         tool = ToolFacts(f"t{call['tool']}", {"n": REQUIRED})
         argument = Part(call["value"], cases.real_label(call["label"]))
-        decision = policy.decide(Request(tool, {"n": argument}, cases.real_label(call["conditions"])), counts)
+        decision = policy._decide(
+            Request(tool, {"n": argument}, cases.real_label(call["conditions"])), counts
+        )
         counts.update(decision.counted)
         yield decision.verdict
 
@@ -83,13 +85,13 @@ def real_run(job, requests):
 
 
 def test_the_interpreter(built, monkeypatch):
-    requests, decide = [], Policy.decide
+    requests, decide = [], Policy._decide
 
     def watched(policy, request, *others):
         requests.append(request)
         return decide(policy, request, *others)
 
-    monkeypatch.setattr(Policy, "decide", watched)
+    monkeypatch.setattr(Policy, "_decide", watched)
     jobs = [plan_job(Random(seed)) for seed in range(300)]
     seen = Counter()
     for job, outcome in zip(jobs, ask_model(built, jobs), strict=True):

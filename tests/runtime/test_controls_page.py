@@ -20,5 +20,5 @@ def test_the_program_runs():
 
 def test_the_policy_keeps_health_data_on_the_local_model():
     policy, notes = Policy.parse(block("toml")), Label.make(Trust.UNTRUSTED, ["health"])
-    assert policy.model_refusal(notes, "local", "localhost") is None
-    assert policy.model_refusal(notes, "anthropic/claude", "api.anthropic.com") is not None
+    assert policy._model_refusal(notes, "local", "localhost") is None
+    assert policy._model_refusal(notes, "anthropic/claude", "api.anthropic.com") is not None

@@ -294,7 +294,7 @@ def test_a_policy_that_names_a_missing_argument_is_an_error():
 
 def test_an_error_in_deciding_denies(monkeypatch):
     office = Office()
-    monkeypatch.setattr(Policy, "decide", lambda *_: 1 / 0)
+    monkeypatch.setattr(Policy, "_decide", lambda *_: 1 / 0)
     result = run_plan("pay(1)", policy=policy(OPEN), tools=office.tools)
     assert (result.status, result.calls[0].decision, office.paid) == ("denied", "deny", [])
 

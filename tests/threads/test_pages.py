@@ -19,7 +19,7 @@ def test_the_examples_of_conversations_run_one_after_another():
     for example in examples:
         exec(example, names)
     assert len(examples) == 4
-    assert Policy.parse("version = 1\n" + blocks("conversations.md", "toml")[0]).limits.model_calls == 20
+    assert Policy.parse("version = 1\n" + blocks("conversations.md", "toml")[0])._limits.model_calls == 20
 
 
 def test_the_example_of_moving_over_makes_an_agent():

@@ -38,7 +38,7 @@ def test_the_other_snippets_on_the_page_run(monkeypatch):
     monkeypatch.chdir(ROOT)
     (program,), (text,) = blocks("python"), blocks("toml")
     exec(program, {})
-    assert Policy.parse(text).document.team.members() == ("main", "fixer")
+    assert Policy.parse(text)._document.team.members() == ("main", "fixer")
 
 
 @pytest.mark.parametrize(

@@ -324,7 +324,7 @@ def test_a_rewrite_is_no_widening(old, new):
 def test_the_call_shown_is_decided_differently_by_the_two_policies():
     old, new = policy(argument("max = 500")), policy(argument("max = 1000"))
     (finding,) = widenings(old, new, 600)
-    assert [rules.decide(finding.call.request, {}).verdict for rules in (old, new)] == ["deny", "allow"]
+    assert [rules._decide(finding.call.request, {}).verdict for rules in (old, new)] == ["deny", "allow"]
 
 
 def test_a_call_that_no_longer_counts_leaves_room_for_another():

@@ -88,7 +88,7 @@ def truth_in(request):
 def sums_a_list(policy, request):
     return any(
         isinstance(part.value, list) and len(part.value) > 1 and argument.budget
-        for rule in policy.document.rules
+        for rule in policy._document.rules
         for name, part in request.arguments.items()
         if (argument := argument_of(rule, name))
     )
@@ -99,16 +99,16 @@ def sums_a_list(policy, request):
 def test_the_encoding_decides_every_call_as_the_evaluator_does(tables, seed):
     policy, random, sides = parsed(tables), Random(seed), {}
     for facts, agent in product(TOOLS, ["main", "helper"]):
-        own = selecting([r for r in policy.document.rules if r.tools.has(facts.name)], agent)
-        calls = Calls(loaded_shape(facts), agent, [policy.document], own)
-        sides[facts.name, agent] = Encoding(calls, policy.document, own)
+        own = selecting([r for r in policy._document.rules if r.tools.has(facts.name)], agent)
+        calls = Calls(loaded_shape(facts), agent, [policy._document], own)
+        sides[facts.name, agent] = Encoding(calls, policy._document, own)
     for request in calls_near_the_rules(random, policy, 60):
         side, truth = sides[request.tool.name, request.agent], truth_in(request)
         kinds = {rule.kind for rule in side.grants if holds(side.runs_under(rule), truth)}
         encoded = (
             "allow" if "allow" in kinds and not holds(side.held_back, truth) else "ask" if kinds else "deny"
         )
-        real = policy.decide(request, {}).verdict
+        real = policy._decide(request, {}).verdict
         assert encoded == real or (sums_a_list(policy, request) and RANK[encoded] > RANK[real]), request
 
 
@@ -130,7 +130,7 @@ def test_each_key_alone_matches_as_in_the_evaluator(kind):
     random = Random(0)
     for key in (k for k in ONE_KEY if kind == "allow" or not any(w in k for w in (*GRANTING, "budget"))):
         policy = parsed([f'[[{kind}]]\nname = "a"\ntools = ["send"]\n{key}\n{KINDS[kind]}\n', WALKED])
-        document, rule = policy.document, policy.document.rules[0]
+        document, rule = policy._document, policy._document.rules[0]
         side = Encoding(Calls(loaded_shape(SEND), "main", [document], [rule]), document, [rule])
         for request in calls_near_the_rules(random, policy, 120):
             real = not any(faults(document, rule, request, {})) if rule.grants else catches(rule, request)
@@ -142,7 +142,7 @@ def test_each_key_alone_matches_as_in_the_evaluator(kind):
 def shown_by(policy, request):
     tool = request.tool.name
     bare = request._replace(arguments={}, conditions=request.conditions.make(Trust.TRUSTED))
-    result = policy.label_result(bare, "text", 1, 1).label
+    result = policy._label_result(bare, "text", 1, 1).label
     shown = {f"calls:{tool}", *(f"passes:{c}:{tool}" for c in whole_label(request).classes - {"other"})}
     shown |= {f"reads:{name}" for name in result.classes} | ({"reads:untrusted"} if result.trust else set())
     for name, part in request.arguments.items():
@@ -159,7 +159,7 @@ def test_capabilities_cover_every_real_call_and_each_has_one(tables, labels, see
     unloaded = derive(policy, {}, ["main"], PROVER)["main"]
     assert set(ways) <= set(unloaded)
     for request in calls_near_the_rules(random, policy, 60, ["main"]):
-        if policy.decide(request, {}).verdict != "deny":
+        if policy._decide(request, {}).verdict != "deny":
             assert shown_by(policy, request) <= set(ways), request
     for name in random.sample(sorted(ways), min(len(ways), 4)):
         assert witness(policy, name, ways[name], PROVER) is not None, name
@@ -167,12 +167,12 @@ def test_capabilities_cover_every_real_call_and_each_has_one(tables, labels, see
 
 def ease(policy, request, used_up, answer):
     """Rank how easily a call runs, with every meter at the same reading."""
-    names = [rule.name for rule in policy.document.rules]
+    names = [rule.name for rule in policy._document.rules]
     request = request._replace(spent={"pot": Decimal(95 * used_up)})
-    decision = policy.decide(request, dict.fromkeys(names, used_up))
+    decision = policy._decide(request, dict.fromkeys(names, used_up))
     if decision.verdict != "ask":
         return RANK[decision.verdict] * 2
-    approval = policy.approval(decision.asks)
+    approval = policy._approval(decision.asks)
     return 0 if approval.refusal(*answer) else 2
 
 
@@ -210,7 +210,7 @@ def test_a_diff_finds_a_looser_label(tables, added, dropped):
     places += [("fetch_url", None, host) for host in ("a.com", "x.a.com", "b.org", "127.0.0.1")]
     for tool, path, host in places:
         for field in [None] if tool == "read_file" else [None, "id", "id.part", "name", "z"]:
-            was, now = (policy.origin(tool, 1, 1, path, host, field) for policy in (old, new))
+            was, now = (policy._origin(tool, 1, 1, path, host, field) for policy in (old, new))
             assert now.trusted <= was.trusted and now.classes >= was.classes
             assert was.readers is None or (now.readers is not None and now.readers <= was.readers)
 

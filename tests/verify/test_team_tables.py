@@ -52,23 +52,23 @@ def test_a_mistake_is_refused_with_its_line(text, words):
 def test_the_team_is_the_root_and_its_transitive_delegates():
     links = {"main": ["b"], "b": ["c"], "c": ["b"], "d": []}
     text = "".join(f"[agent.{name}]\ndelegates = {delegates}\n" for name, delegates in links.items())
-    assert policy(text).document.team.members() == ("main", "b", "c")
-    assert policy("").document.team.members() == ("main",)
+    assert policy(text)._document.team.members() == ("main", "b", "c")
+    assert policy("")._document.team.members() == ("main",)
 
 
 def test_an_empty_list_of_tools_is_none_and_no_list_is_all():
-    team = policy("[agent.a]\ntools = []\n[agent.b]").document.team
+    team = policy("[agent.a]\ntools = []\n[agent.b]")._document.team
     assert (team.agent("a").has_tool("ls"), team.agent("b").has_tool("ls")) == (False, True)
 
 
 def test_an_exposed_agent_has_observe_unless_it_is_excluded():
     exposed = "[agent.a]\nexposed = true\ntools = "
-    assert policy(exposed + '["ls"]').document.team.agent("a").has_tool("observe")
-    assert not policy(exposed + '["ls", "!observe"]').document.team.agent("a").has_tool("observe")
+    assert policy(exposed + '["ls"]')._document.team.agent("a").has_tool("observe")
+    assert not policy(exposed + '["ls", "!observe"]')._document.team.agent("a").has_tool("observe")
 
 
 def test_extract_is_forbidden_under_its_other_name_too():
-    assert policy(forbidding("calls:query_ai_assistant")).document.team.forbid == ("calls:extract",)
+    assert policy(forbidding("calls:query_ai_assistant"))._document.team.forbid == ("calls:extract",)
 
 
 def test_plain_words():

@@ -42,7 +42,7 @@ def test_two_agents_that_are_each_safe_are_rejected_together():
     )
     assert [step.gives for step in verdict.chain] == ["exfiltration"]
     assert verdict.remedies == (("browse",), ("read-files",))
-    assert [rules.decide(call.request, {}).rule for call in verdict.calls.values()] == [
+    assert [rules._decide(call.request, {}).rule for call in verdict.calls.values()] == [
         "browse",
         "read-files",
     ]
@@ -117,7 +117,7 @@ def test_adding_a_tool_or_an_agent_is_checked():
     assert isinstance(raised.value.verdict, Rejected)
     with pytest.raises(UnsafeTeam, match="helper alone"):
         require_safe(rules, {"main": [POST], "helper": [wipe]})
-    larger = replace(rules.document.team, agents={"main": Agent(delegates=("helper",))})
+    larger = replace(rules._document.team, agents={"main": Agent(delegates=("helper",))})
     with pytest.raises(UnsafeTeam, match="helper alone"):
         require_safe(rules, {"main": [POST]}, larger)
 

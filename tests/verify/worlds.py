@@ -207,8 +207,8 @@ def _request(facts, choices):
 
 def calls_near_the_rules(random, policy, steps, agents=("main", "helper")):
     """Walk towards what each grant matches, one change at a time. Blind guesses are nearly all denied."""
-    for rule in (rule for rule in policy.document.rules if rule.grants):
-        facts = policy.describe_tool(random.choice([tool for tool in TOOLS if rule.tools.has(tool.name)]))
+    for rule in (rule for rule in policy._document.rules if rule.grants):
+        facts = policy._describe_tool(random.choice([tool for tool in TOOLS if rule.tools.has(tool.name)]))
         choices = {("label", None): CLEAN, ("agent", None): agents[0]}
         for name, default in facts.parameters.items():
             value = random_value(random, facts, name) if default is REQUIRED else default
@@ -225,5 +225,5 @@ def calls_near_the_rules(random, policy, steps, agents=("main", "helper")):
                     choice = random.choice(agents if what == "agent" else [True, False])
             request = _request(facts, choices | {key: choice})
             yield request
-            if (count := len(list(faults(policy.document, rule, request, {})))) <= fewest:
+            if (count := len(list(faults(policy._document, rule, request, {})))) <= fewest:
                 fewest, choices[key] = count, choice

@@ -65,7 +65,7 @@ class Chat:
         if talk.setup.team.models is not None:
             talk.setup.team.models.progress = self.screen.step
         # A question shows all of a call, and under `[answer] reader` this terminal is the principal's.
-        on_ask = None if talk.setup.policy.document.answer_reader else self._ask
+        on_ask = None if talk.setup.policy._document.answer_reader else self._ask
         setup = replace(
             talk.setup, on_ask=on_ask, on_event=self._event, on_begin=partial(setattr, self.report, "run")
         )

@@ -66,7 +66,7 @@ class Client:
                 f"its card points to {self._endpoint.origin}, and only its own url is called"
             )
         moved = self._endpoint.target.rstrip("/") != self._url.target.rstrip("/")
-        if moved and not self._run.policy.reaches(self._run.request, str(self._endpoint)):
+        if moved and not self._run.policy._reaches(self._run.request, str(self._endpoint)):
             raise PermissionError("its card points to a path that the policy does not allow for this call")
 
     async def _send(self, asked: Asked) -> Any:
@@ -132,7 +132,7 @@ class Client:
     def _is_named(self, url: Url) -> bool:
         # The policy judged the agent's own address. Only the host differs, once it has been looked up.
         judged = self._run.arguments["url"] if url.host == self._url.host else url.host
-        return self._run.policy.names_host(self._run.request, judged)
+        return self._run.policy._names_host(self._run.request, judged)
 
 
 def _state(task: Any) -> str:

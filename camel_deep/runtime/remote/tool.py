@@ -54,7 +54,7 @@ async def _call(remote: Remote, run: ToolRun) -> Part:
         async with asyncio.timeout(remote.timeout):
             answer = await client.ask(asked)
         stated = read_reply(answer.stated, asked, remote.keys) or Stated(answer.value)
-        if sum(1 for _ in _levels(stated.value)) > min(run.policy.limits.nesting, _DEEPEST):
+        if sum(1 for _ in _levels(stated.value)) > min(run.policy._limits.nesting, _DEEPEST):
             raise ValueError("its answer is nested too deeply")
         if remote.policy_digest is not None and stated.policy not in (None, remote.policy_digest):
             raise PermissionError("it runs under another policy than the one that is pinned")
@@ -88,12 +88,12 @@ def _reached(run: ToolRun, client: Client) -> Request:
 
 def _unsigned_label(run: ToolRun, request: Request) -> Label:
     """A source can give it classes and readers, or make it public. None can make it trusted."""
-    return run.policy.label_error(request, run.line, run.call).untrusted
+    return run.policy._label_error(request, run.line, run.call).untrusted
 
 
 def _signed_label(run: ToolRun, request: Request, signed: Label) -> Label:
     """The signed label is one more source, so ours still restrict it and what was sent stays in it."""
-    document = run.policy.document
+    document = run.policy._document
     source = Source(
         trusted=signed.trust is not Trust.UNTRUSTED,
         public=PRIVATE not in signed.classes,

@@ -60,7 +60,7 @@ class Delegation:
         self._members = {name: crew.roster.members[name] for name in parent.member.delegates}
         self._signature = task_signature(crew.roster.config.allow_model_override)
         self._settings = [name for name in self._signature.parameters if name != "inputs"]
-        self._facts = crew.run.policy.describe_tool(crew.task_facts)
+        self._facts = crew.run.policy._describe_tool(crew.task_facts)
         self._continued: dict[tuple[str, str], Delegate] = {}
         # A handle is known by its identity. A number in it would count the subtasks of secret branches.
         self._subtasks: dict[int, tuple[str, HostCall]] = {}
@@ -93,7 +93,7 @@ class Delegation:
 
     def _refusal(self) -> str | None:
         crew, parent = self._crew, self._parent
-        if forbidden := crew.run.policy.tool_refusal(self._facts, parent.member.name):
+        if forbidden := crew.run.policy._tool_refusal(self._facts, parent.member.name):
             return forbidden
         if parent.depth >= crew.roster.config.max_depth:
             return f"this agent is at max_depth = {parent.depth}, so it must do the task itself"

@@ -165,7 +165,7 @@ class _Attempts(Turn):
     def _may_observe(self, text: Part) -> bool:
         """An error's text reaches the planner only where `observe` would be allowed, with no strings."""
         label = join(text.label, self._read).untrusted
-        facts = self._run.policy.describe_tool(builtins.OBSERVE.facts)
+        facts = self._run.policy._describe_tool(builtins.OBSERVE.facts)
         request = Request(facts, {"value": Part(text.value, label)}, label, agent=self._acting.agent)
         return self._child.gate.allows_freely(request)
 

@@ -96,10 +96,10 @@ class TeamOptions:
 
     def has_delegates(self, policy: Policy) -> bool:
         """Say whether the root has anyone to delegate to."""
-        team = policy.document.team
+        team = policy._document.team
         if self.subagents or team.agent(ROOT).delegates:
             return True
-        return self.general_purpose and not team.agents and policy.could_allow(TASK_FACTS)
+        return self.general_purpose and not team.agents and policy._could_allow(TASK_FACTS)
 
 
 def team_options(

@@ -71,7 +71,7 @@ def workspace_of(setup: Setup) -> entries.Json:
     roots: dict[str, str] = {}
     stores: dict[str, str | None] = {}
     read_only: set[str] = set()
-    kept = [setup.policy.path, setup.state_dir, *setup.policy.files, *supplied_key_paths()]
+    kept = [setup.policy.path, setup.state_dir, *setup.policy._files, *supplied_key_paths()]
 
     def add(at: str, backend: Backend) -> None:
         if isinstance(backend, CompositeBackend):

@@ -103,7 +103,7 @@ class RemoteChild:
         completed = CompletedWrites(self._parent.completed, acting.exposed)
         completed.on_replay = self._on_replay
         gate = self._parent.gate.for_agent(acting, completed, self._member.interrupted)
-        gated = Gated(tool, self._policy.describe_tool(tool.facts))
+        gated = Gated(tool, self._policy._describe_tool(tool.facts))
         gated.overlaps = True
         try:
             value, label = gate.call(gated, call)[:2]
@@ -114,6 +114,6 @@ class RemoteChild:
             request = Request(
                 gated.facts, arguments, conditions, hosts=(canonical_host(self._url),), agent=name
             )
-            failed = self._policy.label_error(request, assignment.line, assignment.number).untrusted
+            failed = self._policy._label_error(request, assignment.line, assignment.number).untrusted
             label = join(label, failed.selected)
         return Part(value, label)

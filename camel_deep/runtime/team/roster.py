@@ -92,7 +92,7 @@ def roster_for(
     if (
         any(tool.name == "task" for tool in tools_of(ROOT, None))
         and not options.subagents
-        and not policy.document.team.agents
+        and not policy._document.team.agents
     ):
         return None  # A host's tool keeps its name.
     if resumed is None or resumed.team is None:
@@ -113,7 +113,7 @@ def _gather(
     model_of: Callable[[Any], Model | None],
 ) -> Roster:
     specs = {spec["name"]: spec for spec in options.subagents}
-    if options.general_purpose and not policy.document.team.agents and policy.could_allow(TASK_FACTS):
+    if options.general_purpose and not policy._document.team.agents and policy._could_allow(TASK_FACTS):
         specs.setdefault(GENERAL_PURPOSE, _GENERAL)
     team = with_addresses(_team(policy, specs), specs)
     sends = remote_tools(team, tools_of(ROOT, None))
@@ -196,7 +196,7 @@ def _config_in(packed: Json) -> DynamicTaskConfig:
 
 def _team(policy: Policy, named_by_host: Iterable[str]) -> Team:
     """Where the policy says nothing of agents, the host's are plain delegates of the root."""
-    team = policy.document.team
+    team = policy._document.team
     if team.agents:
         return team
     names = tuple(name for name in named_by_host if name != ROOT)

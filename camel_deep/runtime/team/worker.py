@@ -245,7 +245,7 @@ def _check_team(run: Run, job: Job, start: entries.Start) -> None:
             raise Refused(f"it has another model than {then}\nhelp: give it the run's models")
     packed = run.roster.pack()
     # The rules judge each request by its host, here and again when the root's process plays the steps.
-    if run.policy.document.models and _hosts(packed, run.endpoints) != _hosts(start.team, start.endpoints):
+    if run.policy._document.models and _hosts(packed, run.endpoints) != _hosts(start.team, start.endpoints):
         raise Refused("it has a model at another host\nhelp: give it the run's models, at the same address")
     for name, remote in packed["remotes"].items():
         if remote["url"] != start.team["remotes"].get(name, {}).get("url"):

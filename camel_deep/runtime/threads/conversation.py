@@ -39,7 +39,7 @@ class Conversation:
         """`taken` are the names of the host's functions, which no earlier variable may hide."""
         tape, carrier, tools = run.tape, run.interpreter, run.given_tools
         assert tape is not None and tape.conversation is not None and isinstance(carrier, Carrier)
-        self._tape, self._carrier, self._limits = tape, carrier, run.policy.limits
+        self._tape, self._carrier, self._limits = tape, carrier, run.policy._limits
         self._state = self._before = store.state_from(tape.conversation)
         self._taken = set(taken)
         self._first: tuple[str, Names] | None = None

@@ -86,7 +86,7 @@ class Talk:
     def check_models(self) -> None:
         """Raise `ModelError` if any model that a turn may use is misspelt, or is not in the policy."""
         policy, team, summarization = self.setup.policy, self.setup.team, self.setup.turn.summarization
-        tables, own = policy.document.team, (self.planner, self.quarantine)
+        tables, own = policy._document.team, (self.planner, self.quarantine)
         specs: list[Any] = [tables.agent(name).model for name in tables.members()[1:]]
         specs += [*(each.get("model") for each in team.subagents), summarization and summarization.model]
         assert team.models is not None
@@ -111,7 +111,7 @@ class Talk:
         return state if self._admits(unpack_label(state.read)) else None
 
     def _admits(self, label: Label) -> bool:
-        return self.setup.policy.answer_refusal(label, self.setup.principal) is None
+        return self.setup.policy._answer_refusal(label, self.setup.principal) is None
 
     def variables(self) -> list[variables.Variable]:
         state = self._shown()
@@ -136,7 +136,7 @@ class Talk:
 
     def _admits_first_plan(self, run: str) -> bool:
         """Judge it by its own record, since new sources clear the label of the history."""
-        if not self.setup.policy.limits_answer:
+        if not self.setup.policy._limits_answer:
             return True
         start = entries.load_run(self.journal, run).start
         assert start.conversation is not None
@@ -164,7 +164,7 @@ class Talk:
         state, policy = self.state(), self.setup.policy
         if state is not None and state.recent:
             history = entries.load_run(self.journal, state.recent[-1].partition(":")[0])
-            if policy.limits_answer and policy.digest != history.start.policy_digest:
+            if policy._limits_answer and policy.digest != history.start.policy_digest:
                 return None
             with suppress(ResumeError, PolicyError):
                 return replay(history).result

@@ -139,7 +139,7 @@ class Trace:
         if not self._is_live:
             with _labelled(given):
                 return work()
-        tells = self._policy.limits_answer and may_run_or_queue(self._policy, request)
+        tells = self._policy._limits_answer and may_run_or_queue(self._policy, request)
         with self._call(entry, given if tells else request.conditions) as span, _labelled(given):
             try:
                 result = self._within(gated, entry, work)
@@ -170,13 +170,13 @@ class Trace:
         given, name = label_of(request), request.tool.name
         # Which rule grants a call can tell of its arguments, and its number of the calls left out.
         names_rule = decision.verdict == "deny" or (
-            self._admits(given) and not policy.rule_is_secret(request)
+            self._admits(given) and not policy._rule_is_secret(request)
         )
         facts = {
             "gen_ai.tool.name": name,
             "gen_ai.tool.type": "function",
             "gen_ai.tool.call.id": None
-            if policy.limits_answer
+            if policy._limits_answer
             else f"{self.run.reporter.run}-{entry.number}",
             "gen_ai.agent.name": request.agent,
             "camel_deep.decision": decision.verdict,
@@ -222,7 +222,7 @@ class Trace:
         return self._tape is None or self._tape.live
 
     def _admits(self, label: Label) -> bool:
-        return not self._policy.limits_answer or self._policy.answer_refusal(label, None) is None
+        return not self._policy._limits_answer or self._policy._answer_refusal(label, None) is None
 
     def _content(self, span: Span, name: str, label: Label, value: object) -> None:
         if self._with_content and not label.classes and label.readers is None and span.is_recording():

@@ -46,9 +46,9 @@ def check_fixed(bench: Workbench, program: str) -> None:
 
 
 def _writes_files(policy: Policy) -> bool:
-    writers = [*_FILE_WRITERS, *(name for name, note in policy.document.tools.items() if note.paths)]
+    writers = [*_FILE_WRITERS, *(name for name, note in policy._document.tools.items() if note.paths)]
     return any(
-        rule.grants and rule.tools and any(map(rule.tools.has, writers)) for rule in policy.document.rules
+        rule.grants and rule.tools and any(map(rule.tools.has, writers)) for rule in policy._document.rules
     )
 
 

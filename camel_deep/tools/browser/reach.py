@@ -23,19 +23,19 @@ class Reach:
     def admits(self, url: Url) -> bool:
         """Say whether the browser may connect to the scheme, host and port of `url`."""
         address = self._address(url)
-        if not self._policy.reaches(self._navigation, address):
+        if not self._policy._reaches(self._navigation, address):
             return False
         # `reaches` takes its request as approved, and nobody was asked about this one.
         named = {"url": Part(address, self._laden.arguments["url"].label)}
-        verdict = self._policy.decide(self._laden._replace(arguments=named, hosts=(url.host,)), {}).verdict
+        verdict = self._policy._decide(self._laden._replace(arguments=named, hosts=(url.host,)), {}).verdict
         if verdict == "ask":
             return url.host in self._permitted
-        return verdict == "allow" and self._policy.reaches(self._laden, address)
+        return verdict == "allow" and self._policy._reaches(self._laden, address)
 
     def is_named(self, url: Url) -> bool:
         """Say whether a rule that admits `url` spells out its host."""
         address = self._address(url)
-        return all(self._policy.names_host(request, address) for request in (self._navigation, self._laden))
+        return all(self._policy._names_host(request, address) for request in (self._navigation, self._laden))
 
     def _address(self, url: Url) -> str:
         """The proxy sees no path inside TLS, so it judges a site by its root or by the page asked for."""
@@ -58,8 +58,8 @@ def starting_label(policy: Policy, navigate: ToolFacts, agent: str) -> Label:
 
     It has those classes of the browser's source that close no host, so starting with them costs nothing.
     """
-    classes = policy.origin(navigate.name, None, None).classes
-    for rule in policy.document.rules:
+    classes = policy._origin(navigate.name, None, None).classes
+    for rule in policy._document.rules:
         if not rule.selects(navigate, agent):
             continue
         if rule.grants:

@@ -163,7 +163,7 @@ class Session:
     def _check_readable(self, request: Request) -> None:
         """A page may move by itself. It is read where it is if this call could have named that host."""
         assert self._site is not None
-        if not self._bench.policy.reaches(request, self._site.host):
+        if not self._bench.policy._reaches(request, self._site.host):
             raise PermissionError(f"the page has moved to {self._site.origin}, which this call may not read")
 
     def _narrow(self, request: Request) -> None:
@@ -177,7 +177,7 @@ class Session:
         hosts = tuple(dict.fromkeys(run.request.hosts + heard))
         # The proxy admitted each as a navigation, so the sources for that tool apply however it was reached.
         for request in filter(None, (run.request, self._navigation)):
-            label = run.policy.label_error(request._replace(hosts=hosts), run.line, run.call)
+            label = run.policy._label_error(request._replace(hosts=hosts), run.line, run.call)
             self.held = join(self.held, label).untrusted
         if self._proxy is not None:
             self._narrow(run.request)

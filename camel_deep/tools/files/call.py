@@ -40,7 +40,7 @@ class Call:
         self.seen = self.inputs
         self.at: str = run.arguments["path"]
         """The path that an error would be about."""
-        self.most_bytes = run.policy.limits.memory_mb * 2**20 // _SHARE_OF_MEMORY
+        self.most_bytes = run.policy._limits.memory_mb * 2**20 // _SHARE_OF_MEMORY
 
     def see(self, label: Label) -> None:
         """Note that something with this label has a part in the outcome."""
@@ -75,7 +75,7 @@ class Call:
     def hides(self, path: str) -> bool:
         """Say whether this call must act as though `path` were not there."""
         run = self.run
-        return self.guard.is_sealed(path) or run.policy.hides(run.request.tool.name, path, run.request)
+        return self.guard.is_sealed(path) or run.policy._hides(run.request.tool.name, path, run.request)
 
     def _entries(self, folder: str, naming: Label, *, must_exist: bool) -> Iterator[Entry]:
         if not must_exist and (

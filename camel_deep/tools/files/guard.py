@@ -62,7 +62,7 @@ class Guard:
             problem = "{} is camel-deep's own state, which no tool may read or change"
             return refusal_for(run, problem, "use another path", label, path)
         if writes:
-            policy = [place for file in run.policy.files for place in self._locate(file)]
+            policy = [place for file in run.policy._files for place in self._locate(file)]
             if any(below(fold_path(path), file) for file in (*self._read_only, *policy)):
                 problem = "{} is the policy or another protected file, which no tool may change"
                 return refusal_for(run, problem, "use another path", label, path)
@@ -95,7 +95,7 @@ class Guard:
 
 
 def _uncovered(run: ToolRun, sources: Sources, path: str, subject: str, deciding: Label) -> Refusal | None:
-    notes = run.policy.document.tools.items()
+    notes = run.policy._document.tools.items()
     for tool in (*SEE_NAMES, *(name for name, note in notes if note.paths and note.effect == "read")):
         label = sources.of_region_for(tool, Region.only(path))
         if label.covers(deciding):

@@ -39,7 +39,7 @@ class NamedFiles:
         """What keeps commands away from the paths of each call that is running."""
         self._guard = Guard(self._backend, protected)
         self._readers = [*SEE_NAMES, *(tool.name for tool in tools if tool.effect == "read")]
-        self._mounts = {mounts_of(policy.document, agent) for agent in policy.document.team.members()}
+        self._mounts = {mounts_of(policy._document, agent) for agent in policy._document.team.members()}
 
     def carrying(self, request: Request, line: int) -> Request:
         """Add to each path argument of a write the label of what its files hold."""
@@ -111,9 +111,9 @@ class NamedFiles:
         if not self._is_open_to_commands(path):
             return stored
         if self._is_folder(path):
-            left = mounted_label(self._policy.document, [Mount(path, False)], tool, request.agent, line)
+            left = mounted_label(self._policy._document, [Mount(path, False)], tool, request.agent, line)
         else:
-            left = Label.of(self._policy.origin("read_file", line, None, path)._replace(tool=tool))
+            left = Label.of(self._policy._origin("read_file", line, None, path)._replace(tool=tool))
         return join(stored, left)
 
     def _is_open_to_commands(self, path: str) -> bool:
@@ -144,7 +144,7 @@ class NamedFiles:
         """Return the classes and readers that sources state for a path, and none of the defaults."""
         folder = Region.of(path, "**") if self._is_folder(path) else None
         total = Claim()
-        for source in self._policy.document.sources:
+        for source in self._policy._document.sources:
             if source.hosts is not None and not any(map(source.hosts.has, request.hosts)):
                 continue
             if _speaks_of(source, path, folder):
@@ -163,7 +163,7 @@ class NamedFiles:
                 region = Region.of(other, "**") if self._is_folder(other) else Region.only(other)
                 labels.append(sources.of_region_for("read_file", region))
         for host in request.hosts:
-            labels.append(Label.of(run.policy.origin(request.tool.name, run.line, run.call, host=host)))
+            labels.append(Label.of(run.policy._origin(request.tool.name, run.line, run.call, host=host)))
         return join_all(labels).computed
 
     def _keep(self, run: ToolRun, path: str, *, changed: bool) -> None:

@@ -86,7 +86,7 @@ class _Worker(NamedTuple):
     def check(self, run: ToolRun) -> Refusal | None:
         path, deciding, writes = run.arguments["path"], run.parts["path"].label, self.spec.effect == "write"
         stand_ins = ("write_file", "edit_file") if writes else ("read_file",)
-        if rule := inherited(run.policy.document, run.request, stand_ins):
+        if rule := inherited(run.policy._document, run.request, stand_ins):
             name = run.request.tool.name
             problem = f"rule {quoted(rule.name)} restricts the file tools on {{}}, and so this tool too"
             fix = (
@@ -114,7 +114,7 @@ class _Worker(NamedTuple):
                 call.see(refusal.decided)
                 raise failure(errno.EACCES)
             check_name(call.at)
-            read = run.policy.origin("read_file", run.line, run.call, call.at)
+            read = run.policy._origin("read_file", run.line, run.call, call.at)
             source = widen(call.sources.of_path(call.at), Label.of(read._replace(tool=run.request.tool.name)))
             call.see(source)
             with self.backend.locked(call.at):

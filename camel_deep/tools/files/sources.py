@@ -23,10 +23,10 @@ class Sources:
         self._run = run
         self._tool = tool = run.request.tool.name
         self._tools = (tool, "read_file") if tool in _SHOW_CONTENT else (tool,)
-        self._by_field = tool == "grep" and any(source.fields for source in run.policy.document.sources)
+        self._by_field = tool == "grep" and any(source.fields for source in run.policy._document.sources)
         self._denied = [
             rule.paths
-            for rule in run.policy.document.rules
+            for rule in run.policy._document.rules
             if rule.kind == "deny"
             and rule.paths is not None
             and rule.selects(run.request.tool, run.request.agent)
@@ -36,11 +36,11 @@ class Sources:
     def of_path(self, path: str) -> Label:
         """Return the label that the policy gives to what is at `path`."""
         run = self._run
-        label = Label.of(run.policy.origin(self._tool, run.line, run.call, path))
+        label = Label.of(run.policy._origin(self._tool, run.line, run.call, path))
         others = [(tool, None) for tool in self._tools[1:]]
         fields = [(self._tool, field) for field in _GREP_FIELDS if self._by_field]
         for tool, field in (*others, *fields):
-            origin = run.policy.origin(tool, run.line, run.call, path, field=field)
+            origin = run.policy._origin(tool, run.line, run.call, path, field=field)
             label = widen(label, Label.of(origin._replace(tool=self._tool)))
         return label
 
@@ -54,7 +54,7 @@ class Sources:
     def of_region_for(self, tool: str, region: Region) -> Label:
         """Return the label of `region` under the sources that select `tool`."""
         total = Claim()
-        for source in self._run.policy.document.sources:
+        for source in self._run.policy._document.sources:
             if source.hosts is None and (source.tools is None or source.tools.has(tool)):
                 total = total.merged(self._claim(source, tool, region))
         return Label.of(total.origin(self._tool, self._run.line, self._run.call, region.folder))
@@ -62,7 +62,7 @@ class Sources:
     def least_in(self, tool: str, region: Region) -> Label:
         """Return a label that `tool`'s label for each path in `region` covers."""
         total = Claim()
-        for source in self._run.policy.document.sources:
+        for source in self._run.policy._document.sources:
             if source.hosts is not None or not (source.tools is None or source.tools.has(tool)):
                 continue
             include, exclude = (

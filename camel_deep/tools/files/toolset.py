@@ -48,7 +48,7 @@ def glob(call: Call, pattern: str, path: str = "/") -> Shaped:
 
 def grep(call: Call, pattern: str, path: str = "/", glob: str | None = None) -> Shaped:
     """Lines that match a regular expression in a file or folder, each with .path, .line and .text."""
-    search = LinePattern(pattern, call.run.policy.limits.seconds)
+    search = LinePattern(pattern, call.run.policy._limits.seconds)
     region = Region.of(path, "**" if glob is None else glob if "/" in glob else f"**/{glob}")
     _see_base(call, path)
     whole_folder = call.backend.kind(path) is Kind.FOLDER

@@ -55,7 +55,7 @@ class Declared:
         review = f"review its tools with: {self.command('pin')}"
         if pinned is None:
             raise self.fail("it is not pinned", review)
-        if self.server.digest is None and self.policy.signed:
+        if self.server.digest is None and self.policy._signed:
             help = f"write the digest in [mcp.{self.name}] and sign again; it is printed by: "
             raise self.fail("the signature does not cover its pins", help + self.command("pin"))
         if self.server.digest not in (None, digest_of(pinned)):
@@ -74,7 +74,7 @@ def declared_in(policy: Policy, only: Collection[str] | None = None) -> list[Dec
     """Return the servers that the policy says how to reach. Nothing starts. Raises PolicyError."""
     return [
         _declared(name, server, policy)
-        for name, server in policy.document.servers.items()
+        for name, server in policy._document.servers.items()
         if (server.command or server.url) and (only is None or name in only)
     ]
 

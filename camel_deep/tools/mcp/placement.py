@@ -65,7 +65,7 @@ def _ours(bench: Workbench) -> list[Path]:
     stores = [] if bench.backend is None else bench.backend.state_dirs()
     return [
         *bench.protected,
-        *bench.policy.files,
+        *bench.policy._files,
         *stores,
         default_state_dir(),
         cache_dir(),

@@ -67,7 +67,7 @@ class _Server:
 
     def call(self, shape: Shape, run: ToolRun) -> Any:
         arguments = shape.arguments(run.arguments)
-        self._told = join(self._told, run.policy.label_error(run.request, run.line, run.call))
+        self._told = join(self._told, run.policy._label_error(run.request, run.line, run.call))
         try:
             # Asked each time: a server need not announce a change.
             listed = self._connection.definitions()
@@ -103,7 +103,7 @@ class _Server:
 def _check_no_paths(declared: Declared, name: str) -> None:
     """A server resolves its own paths and links, so no rule could act on exactly what was checked."""
     help = "limit the server by its own settings, or the argument with one_of"
-    note = declared.policy.document.tools.get(name)
+    note = declared.policy._document.tools.get(name)
     if note is not None and note.paths:
         raise declared.fail(f"[tool.{name}] has paths, but the server's are not the workspace's", help)
     for tools, line in _restricted_by_path(declared.policy):
@@ -114,7 +114,7 @@ def _check_no_paths(declared: Declared, name: str) -> None:
 
 def _restricted_by_path(policy: Policy) -> Iterator[tuple[Names, int | None]]:
     """Yield the `tools` of each table that has `paths` too."""
-    document = policy.document
+    document = policy._document
     tables: list[Rule | Source] = [*document.rules, *document.sources]
     for table in tables:
         if table.tools is not None and table.paths is not None:

@@ -31,7 +31,7 @@ def declared_by(
     _check_settings(toolset)
     prefix, connection = toolset.tool_name_prefix or "", toolset.connection_params
     name = prefix or "toolset"
-    server = policy.document.servers.get(name, Server())
+    server = policy._document.servers.get(name, Server())
     if server.command or server.url:
         help = "give the toolset another tool_name_prefix"
         raise server_error(name, server, policy, "it is both in the policy and a toolset", help)

@@ -44,7 +44,7 @@ class Restrictions:
         tool, agent = request.tool.name, request.agent
         self._rules: list[tuple[Paths, Restriction]] = [
             (rule.paths, kind)
-            for rule in policy.document.rules
+            for rule in policy._document.rules
             if rule.paths and (kind := restriction(rule, tool, agent)) and _applies(rule, request)
         ]
         self._granted = _granted_paths(policy, request, mounts)
@@ -104,12 +104,12 @@ def _applies(rule: Rule, request: Request) -> bool:
 def _granted_paths(policy: Policy, request: Request, mounts: tuple[Mount, ...]) -> list[Paths]:
     """Return the `paths` that bound what is seen. The rules were asked only about the mounts themselves."""
     bounds = []
-    for rule in policy.document.rules:
+    for rule in policy._document.rules:
         if not rule.grants or not rule.selects(request.tool, request.agent):
             continue
         # A rule that counts, or looks at earlier calls, may or may not be the one that let this call run.
         counts = bool(rule.budgets) or rule.max_calls is not None or rule.once_per is not None
-        if any(faults(policy.document, rule, request, {})):
+        if any(faults(policy._document, rule, request, {})):
             continue
         if rule.paths is not None and not all(_has_all(rule.paths, mount) for mount in mounts):
             bounds.append(rule.paths)

@@ -41,10 +41,10 @@ def pins_of(policy: Policy) -> dict[str, Pin]:
     """Return the pins that a policy stands behind, with absolute folders. Raises PolicyError."""
     if policy.path is None:
         return {}
-    file, stated = skill_pins_path(policy.path), policy.document.skills_digest
+    file, stated = skill_pins_path(policy.path), policy._document.skills_digest
     pins = read_pins(file)
     printed = f"it is printed by: camel-deep skills pin {shlex.quote(str(policy.path))} DIR"
-    if stated is None and policy.signed and pins:
+    if stated is None and policy._signed and pins:
         help = f"write their digest in [skills] and sign again; {printed}"
         raise PolicyError("the signature does not cover the skills' pins", help, str(policy.path))
     if stated not in (None, pins_digest(pins)):

@@ -41,7 +41,7 @@ def check_url(run: ToolRun) -> Refusal | None:
     """Refuse a `url` argument that is ambiguous, not for the web, or local and not named."""
     given = run.arguments["url"]
     try:
-        problem = addresses.refusal(parse_url(given), lambda _: run.policy.names_host(run.request, given))
+        problem = addresses.refusal(parse_url(given), lambda _: run.policy._names_host(run.request, given))
     except ValueError as error:
         problem = str(error)
     if problem is None:

@@ -46,13 +46,13 @@ class Journey:
             url = message.url
             self.hosts[url.host] = None
             tls = self._tls() if url.scheme == "https" else None
-            streams, private = await addresses.connect(url, lambda u: policy.names_host(request, spell(u)))
+            streams, private = await addresses.connect(url, lambda u: policy._names_host(request, spell(u)))
             self.hosts.update(dict.fromkeys(private))
             reply = await exchange(message, streams, tls)
             if reply.location is None:
                 return url, reply
             message = _redirected(message, reply.status, reply.location)
-            if not policy.reaches(request, spell(message.url)):
+            if not policy._reaches(request, spell(message.url)):
                 raise PermissionError(
                     f"{url.origin} redirects to {message.url}, which the policy does not allow for this call"
                 )

@@ -138,7 +138,7 @@ def _tool(
             value = function(_Call(bench, journey), **context.arguments)
         except Exception as error:
             request = context.request._replace(hosts=tuple(journey.hosts))
-            raise HostError(error, policy.label_error(request, line, number).untrusted) from None
-        return policy.label_result(context.request._replace(hosts=tuple(journey.hosts)), value, line, number)
+            raise HostError(error, policy._label_error(request, line, number).untrusted) from None
+        return policy._label_result(context.request._replace(hosts=tuple(journey.hosts)), value, line, number)
 
     return declare(function, effect, run, check_url)
