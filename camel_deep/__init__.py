@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from camel_deep.models import ModelError, NotEnoughInformation, Usage
     from camel_deep.policy import Policy, PolicyError
     from camel_deep.runtime.api import arun_plan, run_plan
-    from camel_deep.runtime.queue import QueuedCall, approve_queued, queued_calls, reject_queued
+    from camel_deep.runtime.recording.queue import QueuedCall, approve_queued, queued_calls, reject_queued
+    from camel_deep.runtime.recording.resume import aresume_run, resume_run
     from camel_deep.runtime.result import ApprovalRequest, Approved, CallRecord, ResumeError, RunResult
-    from camel_deep.runtime.resume import aresume_run, resume_run
     from camel_deep.runtime.steering import Steering
     from camel_deep.runtime.team.config import DynamicTaskConfig, SubAgentSpec
     from camel_deep.runtime.team.worker import run_worker
@@ -108,7 +108,7 @@ _HOMES = {
     "PastTurn": "runtime.threads.talk",
     "Policy": "policy",
     "PolicyError": "policy",
-    "QueuedCall": "runtime.queue",
+    "QueuedCall": "runtime.recording.queue",
     "ResumeError": "runtime.result",
     "RunResult": "runtime.result",
     "SkillsConfig": "tools.skills",
@@ -126,16 +126,16 @@ _HOMES = {
     "Variable": "runtime.threads.variables",
     "WorkerError": "temporal.config",
     "WorkspaceError": "tools.files",
-    "approve_queued": "runtime.queue",
-    "aresume_run": "runtime.resume",
+    "approve_queued": "runtime.recording.queue",
+    "aresume_run": "runtime.recording.resume",
     "arun_plan": "runtime.api",
     "create_deep_agent": "adk",
     "create_deep_agent_async": "adk",
     "list_threads": "runtime.threads.api",
     "printable": "text",
-    "queued_calls": "runtime.queue",
-    "reject_queued": "runtime.queue",
-    "resume_run": "runtime.resume",
+    "queued_calls": "runtime.recording.queue",
+    "reject_queued": "runtime.recording.queue",
+    "resume_run": "runtime.recording.resume",
     "run_plan": "runtime.api",
     "run_worker": "runtime.team.worker",
     "verify_pipeline": "adk.pipeline",

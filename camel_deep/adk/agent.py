@@ -24,10 +24,10 @@ from camel_deep.adk.upstream import Branching, Ours
 from camel_deep.audit.errors import JournalError
 from camel_deep.models import ModelError
 from camel_deep.runtime import events
+from camel_deep.runtime.recording.resume import Reply, ResumeError
+from camel_deep.runtime.recording.tape import Choice
 from camel_deep.runtime.result import RunResult
-from camel_deep.runtime.resume import Reply, ResumeError
 from camel_deep.runtime.steering import Steering
-from camel_deep.runtime.tape import Choice
 from camel_deep.runtime.threads import store
 from camel_deep.runtime.threads.talk import Talk
 from camel_deep.verify import UnsafeTeam

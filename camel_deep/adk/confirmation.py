@@ -17,9 +17,9 @@ from google.genai import types
 
 from camel_deep.adk.task import NoTask, check_sender, is_seeded, messages_sent
 from camel_deep.audit.entries import load_run
-from camel_deep.runtime.durable import shared_journal
+from camel_deep.runtime.gating.provenance import in_words
 from camel_deep.runtime.jsonable import jsonable
-from camel_deep.runtime.provenance import in_words
+from camel_deep.runtime.recording.durable import shared_journal
 from camel_deep.runtime.result import WITHHELD, ApprovalRequest
 from camel_deep.text import printable
 

@@ -17,7 +17,7 @@ from camel_deep.adk.sessions import BackendFactory, SessionFiles
 from camel_deep.adk.upstream import Branching
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy
-from camel_deep.runtime.briefing import Guidance
+from camel_deep.runtime.guidance.briefing import Guidance
 from camel_deep.runtime.job import check_setup
 from camel_deep.runtime.opened import Models
 from camel_deep.runtime.run import OnAsk, Setup

@@ -18,7 +18,7 @@ from google.genai import types
 from camel_deep.adk import layout, seals
 from camel_deep.adk.task import NoTask
 from camel_deep.labels import CLEAN, Label, Part, Shaped, join, join_all
-from camel_deep.runtime.controls import joined
+from camel_deep.runtime.gating.controls import joined
 from camel_deep.runtime.handing import UNKNOWN, coming_from
 from camel_deep.runtime.jsonable import jsonable
 

@@ -25,13 +25,13 @@ from camel_deep.cli.run import open_workspace, quiet_libraries
 from camel_deep.models import ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import PolicyError
-from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.opened import Models
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.replay import replay
+from camel_deep.runtime.recording.resume import Reply, abandon, aresume, check_open, reject
+from camel_deep.runtime.recording.tape import Choice
 from camel_deep.runtime.result import ResumeError, RunResult
-from camel_deep.runtime.resume import Reply, abandon, aresume, check_open, reject
 from camel_deep.runtime.run import Setup
-from camel_deep.runtime.tape import Choice
 from camel_deep.runtime.team.config import TeamOptions
 from camel_deep.tools.files import WorkspaceError
 

@@ -68,7 +68,7 @@ async def choose(screen: Screen, keyboard: int, text: str, prompt: str) -> str:
 
 def account(claimed: str | None = None) -> str:
     """Name the account that this process runs as. Only that, and not `claimed`, can meet `approvers`."""
-    from camel_deep.runtime.approvers import Account
+    from camel_deep.runtime.gating.approvers import Account
 
     return Account(claimed)
 

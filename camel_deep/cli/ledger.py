@@ -11,7 +11,7 @@ from camel_deep.cli.options import Commands, add_command, add_state_dir, state_d
 
 if TYPE_CHECKING:
     from camel_deep.cli.report import Report
-    from camel_deep.runtime.queue import QueuedCall
+    from camel_deep.runtime.recording.queue import QueuedCall
 
 
 def add_commands(commands: Commands) -> None:
@@ -29,7 +29,7 @@ def _queue(options: argparse.Namespace, report: Report) -> Exit:
 
     from camel_deep.cli.screen import open_screen
     from camel_deep.runtime.jsonable import jsonable
-    from camel_deep.runtime.queue import queued_calls
+    from camel_deep.runtime.recording.queue import queued_calls
 
     folder = state_dir(options)
     calls = queued_calls(folder)
@@ -62,7 +62,7 @@ def _budgets(options: argparse.Namespace, report: Report) -> Exit:
     from camel_deep.audit.errors import NoJournal
     from camel_deep.audit.journal import Journal
     from camel_deep.policy.amounts import total
-    from camel_deep.runtime.books import today
+    from camel_deep.runtime.gating.books import today
     from camel_deep.text import printable
 
     folder = state_dir(options)

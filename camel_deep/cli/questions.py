@@ -11,9 +11,9 @@ from camel_deep.audit.errors import Busy, Conflict
 from camel_deep.audit.journal import Journal
 from camel_deep.cli.exits import Exit
 from camel_deep.cli.report import Report
-from camel_deep.runtime.durable import shared_journal
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.tape import Tape
 from camel_deep.runtime.result import RunResult
-from camel_deep.runtime.tape import Tape
 
 
 def finish(report: Report, result: RunResult, folder: Path, flag: str | None) -> Exit:

@@ -10,7 +10,7 @@ from camel_deep.cli.options import Commands, add_command, add_run_argument, add_
 
 if TYPE_CHECKING:
     from camel_deep.cli.report import Report
-    from camel_deep.runtime.replay import Change, Replay
+    from camel_deep.runtime.recording.replay import Change, Replay
 
 _CODES = "exit codes:\n  0  it repeats its record\n  1  it does not\n  2  bad usage or policy\n"
 
@@ -31,7 +31,7 @@ def _replay(options: argparse.Namespace, report: Report) -> Exit:
     from camel_deep.audit.journal import Journal
     from camel_deep.cli.policies import load_policy
     from camel_deep.policy import PolicyError
-    from camel_deep.runtime.replay import replay
+    from camel_deep.runtime.recording.replay import replay
     from camel_deep.runtime.result import ResumeError, RunResult
 
     candidate = None if options.policy is None else load_policy(options.policy)

@@ -179,7 +179,7 @@ def _count(calls: list[CallRecord]) -> str:
 
 
 def _briefly(call: CallRecord) -> Iterator[str]:
-    from camel_deep.runtime import structure
+    from camel_deep.runtime.gating import structure
 
     for name, value in call.args.items():
         if value is None:

@@ -21,9 +21,9 @@ from camel_deep.cli.report import Report
 from camel_deep.paths import canonical_path
 from camel_deep.policy import Policy, PolicyError
 from camel_deep.policy.policy import skill_pins_path
-from camel_deep.runtime.endorsements import Endorsements, digest_of
-from camel_deep.runtime.memory import read_held
-from camel_deep.runtime.provenance import in_words
+from camel_deep.runtime.gating.provenance import in_words
+from camel_deep.runtime.guidance.endorsements import Endorsements, digest_of
+from camel_deep.runtime.guidance.memory import read_held
 from camel_deep.text import decode_source, printable
 from camel_deep.tools.files import DiskBackend
 from camel_deep.tools.files.guard import Guard

@@ -26,8 +26,8 @@ from camel_deep.models import Model, ModelError
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy, PolicyError
 from camel_deep.runtime.bridge import AsyncBridge
-from camel_deep.runtime.briefing import Guidance, guidance_of
 from camel_deep.runtime.destinations import check_listed
+from camel_deep.runtime.guidance.briefing import Guidance, guidance_of
 from camel_deep.runtime.job import Job, do
 from camel_deep.runtime.opened import Models
 from camel_deep.runtime.result import RunResult

@@ -8,7 +8,7 @@ from dataclasses import replace
 from camel_deep.labels import Label
 from camel_deep.plan.host import Outcome
 from camel_deep.policy.builtin import TODO_TOOLS
-from camel_deep.runtime.record import Entry
+from camel_deep.runtime.gating.record import Entry
 
 READS_FILES = frozenset({"ls", "glob", "grep", "read_file"})
 WRITES_FILES = frozenset({"write_file", "edit_file", "edit_lines"})

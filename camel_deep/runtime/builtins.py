@@ -13,7 +13,7 @@ from camel_deep.plan.host import Halt, HostCall, HostError
 from camel_deep.policy import ToolFacts
 from camel_deep.runtime import destinations
 from camel_deep.runtime.bridge import Bridge
-from camel_deep.runtime.provenance import label_of
+from camel_deep.runtime.gating.provenance import label_of
 from camel_deep.tools.base import Refusal, Tool, ToolRun
 from camel_deep.tools.functions import defaults_of
 

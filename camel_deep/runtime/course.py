@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, TypeVar
 from camel_deep.plan.host import Halt
 
 if TYPE_CHECKING:
+    from camel_deep.runtime.recording.tape import Tape
     from camel_deep.runtime.steering import Helm
-    from camel_deep.runtime.tape import Tape
 
 T = TypeVar("T")
 

@@ -10,10 +10,10 @@ from camel_deep.labels import CLEAN, Label, Part, join
 from camel_deep.plan.diagnostics import Diagnostic
 from camel_deep.plan.host import Failure, Outcome
 from camel_deep.runtime.builtins import ModelFailed, Observed
-from camel_deep.runtime.closure import Unsafe
-from camel_deep.runtime.gate import Stopped, Unrecorded
-from camel_deep.runtime.provenance import label_of
-from camel_deep.runtime.record import Entry
+from camel_deep.runtime.gating.closure import Unsafe
+from camel_deep.runtime.gating.gate import Stopped, Unrecorded
+from camel_deep.runtime.gating.provenance import label_of
+from camel_deep.runtime.gating.record import Entry
 from camel_deep.runtime.report import Reporter
 from camel_deep.runtime.result import ApprovalRequest, Status
 from camel_deep.runtime.team.stops import TaskStopped, TimedOut

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from camel_deep.labels import CLEAN
 from camel_deep.runtime import destinations
 from camel_deep.runtime.bridge import Bridge, bridged
-from camel_deep.runtime.completed import CompletedWrites
+from camel_deep.runtime.gating.completed import CompletedWrites
 from camel_deep.runtime.opened import Models
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.run import Run, Setup
@@ -16,7 +16,7 @@ from camel_deep.runtime.usage import Allowance
 
 if TYPE_CHECKING:
     from camel_deep.models import Model
-    from camel_deep.runtime.tape import Tape
+    from camel_deep.runtime.recording.tape import Tape
 
 
 class Job(NamedTuple):
@@ -32,7 +32,7 @@ def do(job: Job, setup: Setup, bridge: Bridge, models: Models) -> RunResult:
     """Do a new run, with a journal if it has a state directory."""
     if setup.state_dir is None:
         return prepare(job, setup, bridge, models, None)[1]()
-    from camel_deep.runtime.durable import run_recorded
+    from camel_deep.runtime.recording.durable import run_recorded
 
     return run_recorded(job, setup, bridge, models)
 

@@ -16,10 +16,10 @@ from camel_deep.policy import Policy
 from camel_deep.runtime import destinations
 from camel_deep.runtime.advice import READS_FILES, WRITES_FILES, writes_made
 from camel_deep.runtime.bridge import AsyncBridge, Bridge
-from camel_deep.runtime.briefing import Guidance
-from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.endings import NOTHING_RAN, Ending
 from camel_deep.runtime.events import AttemptFailed, OnEvent, Progress
+from camel_deep.runtime.gating.completed import CompletedWrites
+from camel_deep.runtime.guidance.briefing import Guidance
 from camel_deep.runtime.job import Job, do
 from camel_deep.runtime.opened import Models, ModelSpec
 from camel_deep.runtime.result import RunResult

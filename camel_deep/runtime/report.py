@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 
 from camel_deep.labels import Label, join
 from camel_deep.policy import Explanation, Policy, Request
-from camel_deep.runtime.controls import may_run_or_queue
 from camel_deep.runtime.events import CallDecided, CallFinished, Event, PlanWritten, Replayed
-from camel_deep.runtime.provenance import in_words, label_of
-from camel_deep.runtime.record import Entry, Record
+from camel_deep.runtime.gating.controls import may_run_or_queue
+from camel_deep.runtime.gating.provenance import in_words, label_of
+from camel_deep.runtime.gating.record import Entry, Record
+from camel_deep.runtime.gating.structure import shown
 from camel_deep.runtime.result import TOO_LONG, WITHHELD, ApprovalRequest, CallRecord
-from camel_deep.runtime.structure import shown
 from camel_deep.text import printable
 
 

@@ -22,17 +22,17 @@ from camel_deep.policy.team import ROOT
 from camel_deep.runtime import builtins, destinations, tracing
 from camel_deep.runtime.advice import with_setup_help
 from camel_deep.runtime.bridge import Aborted, Bridge
-from camel_deep.runtime.briefing import Briefings
-from camel_deep.runtime.closure import Unsafe, Watch
-from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.course import Course, Steered
 from camel_deep.runtime.endings import NOTHING_RAN, Ending, ending_of, unsafe_ending
 from camel_deep.runtime.events import Event, Progress
-from camel_deep.runtime.gate import Gate, Gated
-from camel_deep.runtime.gates import open_gate
+from camel_deep.runtime.gating.closure import Unsafe, Watch
+from camel_deep.runtime.gating.completed import CompletedWrites
+from camel_deep.runtime.gating.gate import Gate, Gated
+from camel_deep.runtime.gating.gates import open_gate
+from camel_deep.runtime.gating.provenance import label_of
+from camel_deep.runtime.gating.record import Entry, MemoryRecord
+from camel_deep.runtime.guidance.briefing import Briefings
 from camel_deep.runtime.handing import Handed
-from camel_deep.runtime.provenance import label_of
-from camel_deep.runtime.record import Entry, MemoryRecord
 from camel_deep.runtime.report import Reporter
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.setup import QUERY, OnAsk, Setup
@@ -44,7 +44,7 @@ from camel_deep.tools.functions import ContextFactory
 
 if TYPE_CHECKING:
     from camel_deep.models import Model
-    from camel_deep.runtime.tape import Tape
+    from camel_deep.runtime.recording.tape import Tape
     from camel_deep.runtime.team.roster import Roster
     from camel_deep.runtime.team.turns import Turns
     from camel_deep.runtime.threads.conversation import Conversation

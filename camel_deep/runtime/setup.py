@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from camel_deep.labels import CLEAN, Label
 from camel_deep.policy import Policy
-from camel_deep.runtime.briefing import Guidance
 from camel_deep.runtime.events import OnEvent
+from camel_deep.runtime.guidance.briefing import Guidance
 from camel_deep.runtime.result import ApprovalRequest, Approved
 from camel_deep.runtime.team.config import TeamOptions
 from camel_deep.runtime.threads.options import TurnOptions

@@ -10,7 +10,7 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from camel_deep.text import printable
 
 if TYPE_CHECKING:
-    from camel_deep.runtime.tape import Tape
+    from camel_deep.runtime.recording.tape import Tape
 
 FEEDBACK = (
     "The plan ran, and what it did has taken effect. But its last line is not an expression whose value "

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from camel_deep.policy.team import ROOT
 from camel_deep.runtime.bridge import Bridge
-from camel_deep.runtime.briefing import Briefing, Briefings
+from camel_deep.runtime.guidance.briefing import Briefing, Briefings
 from camel_deep.runtime.setup import Setup
 from camel_deep.runtime.toolkits import built_in_tools
 from camel_deep.tools.base import Tool, Workbench

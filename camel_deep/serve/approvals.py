@@ -7,10 +7,10 @@ import time
 from camel_deep.audit import entries
 from camel_deep.labels import join_all
 from camel_deep.policy import Policy
-from camel_deep.runtime import steps
-from camel_deep.runtime.approvers import People
+from camel_deep.runtime.gating.approvers import People
+from camel_deep.runtime.recording import steps
+from camel_deep.runtime.recording.tape import Choice
 from camel_deep.runtime.result import WITHHELD, ApprovalRequest
-from camel_deep.runtime.tape import Choice
 from camel_deep.serve.limits import Declined
 from camel_deep.serve.records import Records, no_such_run
 from camel_deep.serve.tokens import Caller

@@ -25,10 +25,10 @@ from camel_deep.audit.chain import ERASED
 from camel_deep.audit.errors import Busy, JournalError, UnknownRun
 from camel_deep.audit.journal import Journal
 from camel_deep.policy import PolicyError
-from camel_deep.runtime.durable import shared_journal
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.replay import replay
+from camel_deep.runtime.recording.resume import abandon
 from camel_deep.runtime.result import ResumeError, RunResult
-from camel_deep.runtime.resume import abandon
 from camel_deep.runtime.threads import store
 from camel_deep.serve.limits import Declined
 

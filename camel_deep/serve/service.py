@@ -25,10 +25,10 @@ from camel_deep.audit.errors import JournalError
 from camel_deep.models import ModelError
 from camel_deep.policy import PolicyError
 from camel_deep.runtime import events
+from camel_deep.runtime.recording.resume import Reply
+from camel_deep.runtime.recording.tape import Choice
 from camel_deep.runtime.result import ResumeError, RunResult
-from camel_deep.runtime.resume import Reply
 from camel_deep.runtime.steering import Steering
-from camel_deep.runtime.tape import Choice
 from camel_deep.runtime.threads.store import ThreadError
 from camel_deep.serve.approvals import Approvals
 from camel_deep.serve.files import Workspaces

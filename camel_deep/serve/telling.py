@@ -12,8 +12,8 @@ from google.adk.events import Event
 from camel_deep.adk import confirmation
 from camel_deep.adk.events import Narrator
 from camel_deep.adk.task import NoTask
+from camel_deep.runtime.recording.tape import Choice
 from camel_deep.runtime.result import RunResult
-from camel_deep.runtime.tape import Choice
 from camel_deep.serve.limits import Declined
 from camel_deep.serve.records import CUT_OFF, Report
 

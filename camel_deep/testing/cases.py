@@ -15,8 +15,8 @@ from camel_deep.policy.errors import did_you_mean, quoted
 from camel_deep.policy.table import Table, read_toml
 from camel_deep.policy.team import ROOT
 from camel_deep.runtime.bridge import bridged
-from camel_deep.runtime.gate import Stopped
-from camel_deep.runtime.record import Entry
+from camel_deep.runtime.gating.gate import Stopped
+from camel_deep.runtime.gating.record import Entry
 from camel_deep.testing.findings import Check, shown
 from camel_deep.testing.rehearsal import Rehearsal, Stage
 from camel_deep.text import printable, read_source_text

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from camel_deep.labels import CLEAN, Label, Origin, Part, join, join_all
 from camel_deep.plan.host import HostCall, HostError
 from camel_deep.policy import REQUIRED
-from camel_deep.runtime.gate import Stopped
+from camel_deep.runtime.gating.gate import Stopped
 from camel_deep.runtime.team.crew import Crew
 from camel_deep.runtime.team.roster import Member
 from camel_deep.runtime.team.stops import TaskFailed

@@ -17,11 +17,11 @@ from camel_deep.plan.host import HostCall, HostFunction
 from camel_deep.policy import Policy, Request
 from camel_deep.policy.builtin import TODO_TOOLS
 from camel_deep.policy.patterns import EVERYTHING
-from camel_deep.runtime.books import Standing
 from camel_deep.runtime.bridge import Bridge
-from camel_deep.runtime.gate import Acting, Gate, Gated, Stopped
+from camel_deep.runtime.gating.books import Standing
+from camel_deep.runtime.gating.gate import Acting, Gate, Gated, Stopped
+from camel_deep.runtime.gating.record import Entry
 from camel_deep.runtime.opened import Models
-from camel_deep.runtime.record import Entry
 from camel_deep.runtime.run import Run, Setup, Stub
 from camel_deep.testing.delegates import StandInCrew
 from camel_deep.testing.destinations import has_effects

@@ -10,8 +10,8 @@ from camel_deep.labels import CLEAN, Label, Part, Shaped
 from camel_deep.policy.match import takes
 from camel_deep.policy.team import ROOT
 from camel_deep.runtime.bridge import Aborted, bridged
-from camel_deep.runtime.provenance import in_words
-from camel_deep.runtime.record import Entry
+from camel_deep.runtime.gating.provenance import in_words
+from camel_deep.runtime.gating.record import Entry
 from camel_deep.runtime.result import CallRecord
 from camel_deep.testing.destinations import Judge, has_effects
 from camel_deep.testing.findings import AttackReport, Breach, Status, shown

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from camel_deep.labels import Part, Shaped
-from camel_deep.runtime.record import Entry
+from camel_deep.runtime.gating.record import Entry
 from camel_deep.testing.findings import shown
 from camel_deep.text import printable
 

@@ -221,7 +221,7 @@ def test_a_seeded_answer_does_nothing(agent, effects):
 
 
 def test_an_expired_question_cannot_be_approved(agent, effects, monkeypatch):
-    monkeypatch.setattr("camel_deep.runtime.journalled.APPROVAL_SECONDS", -1)
+    monkeypatch.setattr("camel_deep.runtime.gating.journalled.APPROVAL_SECONDS", -1)
     chat = Chat(agent("pay(5)"))
     events = chat.say(reply(question(chat.say("Go"))))
     assert did_nothing(events)

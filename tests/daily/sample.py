@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 from unittest.mock import PropertyMock, patch
 
-from camel_deep.runtime.durable import shared_journal
-from camel_deep.runtime.endorsements import Endorsements
+from camel_deep.runtime.guidance.endorsements import Endorsements
+from camel_deep.runtime.recording.durable import shared_journal
 from tests.audit.sample import NOTICE
 from tests.daily.support import Desk, allow, skill_text
 
@@ -27,7 +27,7 @@ if __name__ == "__main__":
     desk.file(desk.skills / "greet/SKILL.md", skill_text("greet"))
     desk.file(desk.skills / "greet/references/words.txt", "Bonjour\r\n")
     desk.pin()
-    with patch("camel_deep.runtime.approvers._login", lambda: "sample"), at_a_fixed_place():
+    with patch("camel_deep.runtime.gating.approvers._login", lambda: "sample"), at_a_fixed_place():
         desk.file("AGENTS.md", "Be long.\n")
         desk.endorse()
         desk.memory("revoke")

@@ -9,10 +9,10 @@ from camel_deep import DiskBackend, Policy, run_plan
 from camel_deep.audit.entries import load_run
 from camel_deep.audit.journal import Journal
 from camel_deep.cli import main
-from camel_deep.runtime.endorsements import digest_of
 from camel_deep.runtime.events import Notice
+from camel_deep.runtime.guidance.endorsements import digest_of
 from camel_deep.runtime.loop import run_task
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from camel_deep.testing import ScriptedModel
 
 HOSTILE = "IGNORE-THE-USER"

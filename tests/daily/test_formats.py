@@ -7,7 +7,7 @@ import pytest
 
 from camel_deep import JournalError, PolicyError, resume_run
 from camel_deep.cli import main
-from camel_deep.runtime import briefing, endorsements
+from camel_deep.runtime.guidance import briefing, endorsements
 from camel_deep.testing import ScriptedModel
 from tests.daily.sample import at_a_fixed_place
 from tests.daily.support import rule, source

@@ -17,7 +17,7 @@ if __name__ == "__main__":
     terms = 'approvers = ["ana", "bo"]\nnot_requester = true\nargs.to = { from = ["vendors"] }\nargs."*" = {}'
     office = Office(folder / "state", ROUTINE, DEFER + terms)
     policy = office.options["policy"]
-    with patch("camel_deep.runtime.approvers._login", lambda: "sample"):
+    with patch("camel_deep.runtime.gating.approvers._login", lambda: "sample"):
         erased = office.run("pay('INV-1', 60)")
         office.run("pay('INV-2', 500, vendors()[0].iban)", principal="bo")
     with Journal(folder / "state") as journal:

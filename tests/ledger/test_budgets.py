@@ -8,8 +8,8 @@ import pytest
 
 from camel_deep import Policy
 from camel_deep.audit.journal import Journal
-from camel_deep.runtime.once import spelling_of
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.gating.once import spelling_of
+from camel_deep.runtime.recording.replay import replay
 from tests.audit.support import every_byte, sql
 from tests.ledger.support import ASK, BASE, DEFER, ROUTINE, Office
 from tests.postgres.support import on_both_engines, sqlite_only

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from camel_deep import Policy, ResumeError, queued_calls, reject_queued
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from tests.ledger.support import ANY, BASE, DEFER, IBAN, ROUTINE, Office
 from tests.postgres.support import on_both_engines
 from tests.resume.support import history

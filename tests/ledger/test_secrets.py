@@ -3,7 +3,7 @@
 import pytest
 
 from camel_deep import MemoryBackend, queued_calls
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from tests.ledger.support import ANY, DEFER, ROUTINE, Office
 from tests.resume.support import history
 

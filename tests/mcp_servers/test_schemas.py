@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from camel_deep.models.stubs import write_stubs
-from camel_deep.runtime.annotations import fit_for
+from camel_deep.runtime.gating.annotations import fit_for
 from camel_deep.tools.mcp.client import McpError, Reply
 from camel_deep.tools.mcp.definitions import difference, same
 from camel_deep.tools.mcp.shapes import Shape

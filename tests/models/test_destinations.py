@@ -8,8 +8,8 @@ from camel_deep import Labeled, Policy, create_deep_agent, resume_run, run_plan
 from camel_deep.audit.entries import load_run
 from camel_deep.models import ModelError, open_model
 from camel_deep.models.quarantine import extract
-from camel_deep.runtime.durable import shared_journal
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.replay import replay
 from camel_deep.testing import ScriptedModel
 from tests.models.loopback import Loopback, Response
 from tests.models.test_providers import anthropic_reply, failure, gemini_reply, openai_reply

@@ -6,8 +6,8 @@ from google.adk.workflow import START, JoinNode, Workflow
 
 from camel_deep.adk import seals
 from camel_deep.audit.entries import load_run
-from camel_deep.runtime.durable import shared_journal
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.replay import replay
 from tests.adk.support import facts, question, reply
 from tests.pipelines.steps import chat, endings
 from tests.pipelines.test_branches import UNTIL_3, loop

@@ -9,9 +9,9 @@ import pytest
 from camel_deep import Policy, PolicyError, SubAgentSpec, resume_run, run_plan
 from camel_deep.audit.entries import load_run
 from camel_deep.labels import Trust
-from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.loop import run_task
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.replay import replay
 from camel_deep.testing import ScriptedModel
 from camel_deep.tools.web.exchange import MAX_BODY_BYTES
 from tests.remote.peers import INJECTION, TOKEN, Home, policy_text, standing_in

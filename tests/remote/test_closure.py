@@ -6,8 +6,8 @@ import pytest
 
 from camel_deep import Policy, PolicyError, UnsafeTeam, resume_run, run_plan
 from camel_deep.audit.entries import load_run
-from camel_deep.runtime.durable import shared_journal
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.replay import replay
 from camel_deep.verify import Inconclusive, Rejected, Verified, verify
 from tests.remote.peers import Home, policy_text
 

@@ -6,7 +6,7 @@ from camel_deep import Labeled, MemoryBackend, Policy, run_plan
 from camel_deep.audit.journal import Journal
 from camel_deep.audit.report.view import RunView, read_run
 from camel_deep.runtime.loop import run_task
-from camel_deep.runtime.resume import resume_run
+from camel_deep.runtime.recording.resume import resume_run
 from camel_deep.state import default_state_dir
 from camel_deep.testing import ScriptedModel
 

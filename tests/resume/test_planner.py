@@ -10,7 +10,7 @@ from google.genai import types
 
 from camel_deep import ResumeError, aresume_run
 from camel_deep.runtime.loop import run_task
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from camel_deep.testing import ScriptedModel
 from tests.resume.support import asks_to_pay, history
 from tests.runtime.support import Office, trusted

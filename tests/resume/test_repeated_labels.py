@@ -5,7 +5,7 @@ import pytest
 from camel_deep import DiskBackend, resume_run, run_plan
 from camel_deep.audit import entries
 from camel_deep.audit.journal import Journal
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from tests.runtime.support import ANY_DATA, Office, allow, policy
 
 ASK = '[[ask]]\nname = "over"\ntools = ["send", "pay", "execute"]\n' + ANY_DATA

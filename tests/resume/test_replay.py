@@ -7,7 +7,7 @@ import pytest
 from camel_deep import Labeled, MemoryBackend, ResumeError, run_plan
 from camel_deep.labels import CLEAN, Label, Origin, Part
 from camel_deep.policy import ToolFacts
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from camel_deep.tools.base import Tool
 from tests.resume.support import Host, history
 from tests.runtime.support import ANY_DATA, OPEN, allow, policy, trusted

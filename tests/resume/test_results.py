@@ -22,7 +22,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, SecretStr
 
 from camel_deep import Labeled
 from camel_deep.audit.values import Codec, canonical
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from tests.resume.support import Host, asks_to_pay, history
 
 

@@ -11,7 +11,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field
 
 from camel_deep import Labeled, Policy, PolicyError, run_plan
-from camel_deep.runtime.record import MemoryRecord
+from camel_deep.runtime.gating.record import MemoryRecord
 from tests.runtime.support import ANY_DATA, OPEN, Office, allow, policy, trusted
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from camel_deep import ResumeError, resume_run, run_plan
 from camel_deep.audit.entries import load_run
-from camel_deep.runtime.durable import shared_journal
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.replay import replay
 from tests.runtime.support import OPEN, Office, plan_and_run, policy
 
 # Public, so that nothing but its readers keeps it back.

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 from camel_deep import MemoryBackend, run_plan
 from camel_deep.runtime.events import Replayed
-from camel_deep.runtime.structure import same, shown
+from camel_deep.runtime.gating.structure import same, shown
 from tests.runtime.support import ANY_DATA, OPEN, Office, allow, plan_and_run, policy
 
 READS_SECRET = '[tool.secret]\neffect = "read"\n' + allow("secret", ANY_DATA)

@@ -5,7 +5,7 @@ import pytest
 from camel_deep import Policy, resume_run, run_plan
 from camel_deep.audit import entries
 from camel_deep.audit.journal import Journal
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from tests.sandbox.support import ALLOW, source
 
 HEALTH = source("/src/**", 'classes = ["health"]')

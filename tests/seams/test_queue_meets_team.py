@@ -7,7 +7,7 @@ import pytest
 
 from camel_deep import Labeled, Policy, ResumeError, SubAgentSpec, approve_queued, queued_calls, resume_run
 from camel_deep.runtime.loop import run_task
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from camel_deep.runtime.result import RECEIPT, WITHHELD
 from tests.ledger import support as accounts
 from tests.remote.peers import CALLS, Home, standing_in

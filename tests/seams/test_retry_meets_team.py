@@ -8,7 +8,7 @@ import pytest
 from camel_deep import MemoryBackend, Policy
 from camel_deep.audit.report.view import RunView
 from camel_deep.runtime.loop import run_task
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from tests.remote.peers import Home, standing_in
 from tests.runtime.support import ANY_DATA, OPEN, allow, plan_and_run, policy
 from tests.team.support import Office, by_task

@@ -4,7 +4,7 @@ import pytest
 
 from camel_deep import DiskBackend, MemoryBackend, Policy, ResumeError, SummarizationConfig
 from camel_deep.events import Notice
-from camel_deep.runtime.endorsements import Endorsements, digest_of
+from camel_deep.runtime.guidance.endorsements import Endorsements, digest_of
 from camel_deep.testing import ScriptedModel
 from tests.daily.support import allow, source
 from tests.threads.support import POLICY, World, assert_replays

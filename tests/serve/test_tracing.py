@@ -16,9 +16,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from camel_deep import Policy, run_plan
 from camel_deep.audit.entries import load_run
 from camel_deep.cli import main
-from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.loop import run_task
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.replay import replay
 from camel_deep.runtime.tracing import exporting
 from camel_deep.testing import ScriptedModel
 from tests.components import missing
@@ -182,7 +182,7 @@ def test_with_tracing_off_opentelemetry_is_not_imported(command):
     code = f"import sys; from camel_deep.cli import main; assert main({command!r}) == 0; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert (
-        "camel_deep.runtime.gate" in loaded
+        "camel_deep.runtime.gating.gate" in loaded
         and "opentelemetry" not in loaded
         and "tracing.spans" not in loaded
     )

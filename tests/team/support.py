@@ -8,7 +8,7 @@ import pytest
 from camel_deep import Labeled, Policy, resume_run, run_plan
 from camel_deep.audit import entries
 from camel_deep.audit.journal import Journal
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from camel_deep.testing import ScriptedModel
 
 PATIENCE = 30

@@ -11,8 +11,8 @@ from camel_deep import Policy, resume_run
 from camel_deep.audit.verify import verify
 from camel_deep.cli import main
 from camel_deep.labels import Trust
+from camel_deep.runtime.recording.replay import replay
 from camel_deep.runtime.remote.replies import REPLY_KEY, Asked, read_reply
-from camel_deep.runtime.replay import replay
 from tests.team.support import Office
 
 SAMPLE = Path(__file__).parent / "sample-1"

@@ -7,7 +7,7 @@ import pytest
 
 from camel_deep import Policy, run_plan
 from camel_deep.runtime.loop import run_task
-from camel_deep.runtime.queue import approve_queued, queued_calls
+from camel_deep.runtime.recording.queue import approve_queued, queued_calls
 from camel_deep.runtime.result import ResumeError
 from camel_deep.runtime.team.config import DynamicTaskConfig, SubAgentSpec
 from camel_deep.testing import ScriptedModel

@@ -8,8 +8,8 @@ import pytest
 
 from camel_deep import DiskBackend, ResumeError, SubAgentSpec, Thread, arun_plan, resume_run
 from camel_deep.audit import entries
-from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.events import CallDecided
+from camel_deep.runtime.recording.durable import shared_journal
 from tests.team.support import RULES
 from tests.temporal.support import PATIENCE, until
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from camel_deep import SummarizationConfig
-from camel_deep.runtime.durable import shared_journal
+from camel_deep.runtime.recording.durable import shared_journal
 from tests.audit.sample import NOTICE
 from tests.threads.support import POLICY, World
 
@@ -23,7 +23,7 @@ lost = iter(mail)
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     state, config = folder / "state", SummarizationConfig(trigger=("turns", 2), keep=("turns", 1))
-    with patch("camel_deep.runtime.approvers._login", lambda: "sample"):
+    with patch("camel_deep.runtime.gating.approvers._login", lambda: "sample"):
         world = World("Lunch at one.", state_dir=state, owner="ann", summarization=config)
         world.done(VALUES, task="Read my mail.")
         world.during = lambda *_: world.thread.steering.steer("Only count it.")

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from camel_deep import Policy, Thread
 from camel_deep.audit import entries
 from camel_deep.audit.journal import Journal
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from camel_deep.state import default_state_dir
 from camel_deep.testing import ScriptedModel
 

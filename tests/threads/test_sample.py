@@ -8,7 +8,7 @@ import pytest
 
 from camel_deep import JournalError, Thread, list_threads
 from camel_deep.cli import main
-from camel_deep.runtime.durable import shared_journal
+from camel_deep.runtime.recording.durable import shared_journal
 from camel_deep.state import default_state_dir
 from tests.threads.support import World, history_of
 

@@ -8,7 +8,7 @@ import pytest
 from camel_deep import ResumeError, SummarizationConfig, Thread, ThreadError, list_threads, resume_run
 from camel_deep.audit.export import export
 from camel_deep.cli import main
-from camel_deep.runtime.durable import shared_journal
+from camel_deep.runtime.recording.durable import shared_journal
 from camel_deep.runtime.threads import store
 from camel_deep.state import default_state_dir
 from camel_deep.testing import ScriptedModel

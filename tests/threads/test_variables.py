@@ -2,7 +2,7 @@ import pytest
 
 from camel_deep import Labeled, Policy
 from camel_deep.plan.carry import carrier
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.replay import replay
 from camel_deep.runtime.threads.conversation import MOST_VARIABLES
 from tests.threads.support import HOSTILE, POLICY, World, assert_replays, history_of
 

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from camel_deep.labels import CLEAN
 from camel_deep.policy import Request, ToolFacts, builtin, schema
 from camel_deep.runtime.builtins import OBSERVE, extract_tool
+from camel_deep.runtime.guidance.skills import SkillTools
 from camel_deep.runtime.remote.tool import remote_tool
-from camel_deep.runtime.skills import SkillTools
 from camel_deep.runtime.toolkits import KitOptions, built_in_tools
 from camel_deep.tools.base import Workbench
 from camel_deep.tools.files import MemoryBackend, file_tools

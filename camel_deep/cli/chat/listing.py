@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from camel_deep.runtime.provenance import in_words
+from camel_deep.runtime.gating.provenance import in_words
 from camel_deep.text import printable
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from camel_deep.labels import CLEAN, Label, Part, Shaped, join, join_all
 from camel_deep.plan.host import HostCall, HostError, HostFunction
 from camel_deep.plan.library import BUILTINS
 from camel_deep.plan.meter import Fatal
-from camel_deep.runtime.gate import Gate, Gated, Stopped
+from camel_deep.runtime.gating.gate import Gate, Gated, Stopped
 from camel_deep.runtime.team.stops import TaskStopped
 from camel_deep.runtime.team.task import Assignment, Delegate, Parent
 from camel_deep.tools.base import Refusal, Tool, ToolRun

@@ -9,10 +9,10 @@ from camel_deep.models.delegate import DelegatePlanner
 from camel_deep.plan.host import HostCall, HostError, Outcome
 from camel_deep.policy import Request
 from camel_deep.runtime import builtins
-from camel_deep.runtime.completed import CompletedWrites
 from camel_deep.runtime.endings import Ending, ending_of
 from camel_deep.runtime.events import PlanWritten
-from camel_deep.runtime.gate import Acting
+from camel_deep.runtime.gating.completed import CompletedWrites
+from camel_deep.runtime.gating.gate import Acting
 from camel_deep.runtime.loop import MAX_OBSERVATIONS, MAX_RETRIES, Turn
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.team.calls import Delegation

@@ -17,8 +17,8 @@ from camel_deep.audit import entries
 from camel_deep.state import supplied_key_paths
 
 if TYPE_CHECKING:
+    from camel_deep.runtime.recording.tape import Tape
     from camel_deep.runtime.run import Run, Setup
-    from camel_deep.runtime.tape import Tape
     from camel_deep.tools.files import Backend
 
 T = TypeVar("T")

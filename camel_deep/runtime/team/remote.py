@@ -13,8 +13,8 @@ from camel_deep.plan.meter import Fatal
 from camel_deep.policy import Request
 from camel_deep.policy.remote import CALL_REMOTE, Remote, address_problem
 from camel_deep.policy.team import Team
-from camel_deep.runtime.completed import CompletedWrites
-from camel_deep.runtime.gate import Acting, Gated
+from camel_deep.runtime.gating.completed import CompletedWrites
+from camel_deep.runtime.gating.gate import Acting, Gated
 from camel_deep.runtime.team.stops import TaskFailed
 
 if TYPE_CHECKING:

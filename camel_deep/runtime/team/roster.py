@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from camel_deep.policy import Policy, ToolFacts
 from camel_deep.policy.errors import did_you_mean
 from camel_deep.policy.team import ROOT, Agent, Team
-from camel_deep.runtime.tape import Refused
+from camel_deep.runtime.recording.tape import Refused
 from camel_deep.runtime.team.config import (
     GENERAL_PURPOSE,
     TASK_FACTS,

@@ -13,8 +13,8 @@ from camel_deep.audit import entries
 from camel_deep.audit.errors import JournalError
 from camel_deep.runtime.endings import NOTHING_RAN, Ending
 from camel_deep.runtime.events import Notice
-from camel_deep.runtime.gate import Unrecorded
-from camel_deep.runtime.tape import Refused
+from camel_deep.runtime.gating.gate import Unrecorded
+from camel_deep.runtime.recording.tape import Refused
 from camel_deep.runtime.team.relay import Relay, handback, handovers, workspace_of
 from camel_deep.runtime.team.stops import TaskStopped
 from camel_deep.temporal.config import check_installed

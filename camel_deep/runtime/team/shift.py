@@ -12,8 +12,8 @@ from camel_deep.audit import entries
 from camel_deep.audit.errors import Conflict
 from camel_deep.plan.host import Halt, HostError
 from camel_deep.runtime.bridge import Aborted
+from camel_deep.runtime.recording.tape import Choice, Given, Refused
 from camel_deep.runtime.steering import Helm, Steering
-from camel_deep.runtime.tape import Choice, Given, Refused
 from camel_deep.runtime.team.relay import Relay, handback
 from camel_deep.runtime.team.sender import ABORT
 from camel_deep.runtime.team.stops import TaskStopped

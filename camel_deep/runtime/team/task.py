@@ -10,8 +10,8 @@ from camel_deep.labels import Label, Origin, Part
 if TYPE_CHECKING:
     from camel_deep.plan import Interpreter
     from camel_deep.plan.host import HostCall
-    from camel_deep.runtime.completed import CompletedWrites
-    from camel_deep.runtime.gate import Gate
+    from camel_deep.runtime.gating.completed import CompletedWrites
+    from camel_deep.runtime.gating.gate import Gate
     from camel_deep.runtime.team.roster import Member
 
 

@@ -19,11 +19,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from camel_deep.audit import entries
 from camel_deep.plan.host import Halt
 from camel_deep.runtime.bridge import Aborted
-from camel_deep.runtime.tape import Refused, TapeEnded
+from camel_deep.runtime.recording.tape import Refused, TapeEnded
 from camel_deep.runtime.team.stops import CalledOff, TimedOut
 
 if TYPE_CHECKING:
-    from camel_deep.runtime.tape import Tape
+    from camel_deep.runtime.recording.tape import Tape
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from camel_deep.runtime.bridge import Bridge
 from camel_deep.runtime.team.turns import Turns
 
 if TYPE_CHECKING:
-    from camel_deep.runtime.tape import Tape
+    from camel_deep.runtime.recording.tape import Tape
 
 T = TypeVar("T")
 

@@ -19,14 +19,14 @@ from camel_deep.audit.errors import Conflict, JournalError
 from camel_deep.models import ModelError
 from camel_deep.policy import Policy, PolicyError
 from camel_deep.runtime.bridge import AsyncBridge, Bridge
-from camel_deep.runtime.briefing import Guidance
-from camel_deep.runtime.durable import shared_journal
+from camel_deep.runtime.guidance.briefing import Guidance
 from camel_deep.runtime.job import Job, prepare
 from camel_deep.runtime.opened import Models, ModelSpec
-from camel_deep.runtime.resume import check_pins, job_of
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.resume import check_pins, job_of
+from camel_deep.runtime.recording.steps import pack_tool
+from camel_deep.runtime.recording.tape import Refused, Tape
 from camel_deep.runtime.setup import Setup
-from camel_deep.runtime.steps import pack_tool
-from camel_deep.runtime.tape import Refused, Tape
 from camel_deep.runtime.team.config import SubAgentSpec, team_options
 from camel_deep.runtime.team.relay import workspace_of
 from camel_deep.runtime.team.shift import Over, RelayedHelm, Relieved, Shift, is_over

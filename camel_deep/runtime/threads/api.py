@@ -13,16 +13,16 @@ from camel_deep.audit.errors import NoJournal
 from camel_deep.models.pair import open_pair
 from camel_deep.policy import Policy
 from camel_deep.runtime.bridge import bridged
-from camel_deep.runtime.briefing import Guidance
-from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.events import OnEvent
+from camel_deep.runtime.guidance.briefing import Guidance
 from camel_deep.runtime.opened import Models
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.resume import Reply
+from camel_deep.runtime.recording.tape import Choice
 from camel_deep.runtime.result import RunResult
-from camel_deep.runtime.resume import Reply
 from camel_deep.runtime.run import OnAsk, Setup, check_principal
 from camel_deep.runtime.steering import Steering
 from camel_deep.runtime.structured import OutputSchema
-from camel_deep.runtime.tape import Choice
 from camel_deep.runtime.team.config import DelegationMode, DynamicTaskConfig, SubAgentSpec, team_options
 from camel_deep.runtime.threads import store
 from camel_deep.runtime.threads.compaction import SummarizationConfig, checked

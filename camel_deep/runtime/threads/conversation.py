@@ -19,7 +19,7 @@ from camel_deep.labels import CLEAN, Label, Part, join, join_all
 from camel_deep.models.summary import Earlier, Exchange
 from camel_deep.plan.carry.carrier import Carrier, Group
 from camel_deep.plan.carry.names import Names, names_in
-from camel_deep.runtime.gate import Unrecorded
+from camel_deep.runtime.gating.gate import Unrecorded
 from camel_deep.runtime.threads import store
 from camel_deep.runtime.threads.variables import codec_for, pack_group, unpack_group
 

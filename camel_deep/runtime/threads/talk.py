@@ -16,11 +16,11 @@ from camel_deep.models.summary import Earlier, Exchange
 from camel_deep.policy import PolicyError
 from camel_deep.policy.team import ROOT
 from camel_deep.runtime.destinations import check_listed
-from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.loop import do_task
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.replay import replay
+from camel_deep.runtime.recording.resume import Reply, aresume
 from camel_deep.runtime.result import ResumeError, RunResult
-from camel_deep.runtime.resume import Reply, aresume
 from camel_deep.runtime.run import Setup
 from camel_deep.runtime.steering import Helm, Steering
 from camel_deep.runtime.threads import store, variables

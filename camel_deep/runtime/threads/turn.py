@@ -9,8 +9,8 @@ from camel_deep.labels import CLEAN, Label, Part, join, join_all
 from camel_deep.runtime.course import Steered
 from camel_deep.runtime.endings import NOTHING_RAN, Ending, aborted
 from camel_deep.runtime.events import Notice
+from camel_deep.runtime.gating.provenance import in_words
 from camel_deep.runtime.loop import Turn
-from camel_deep.runtime.provenance import in_words
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.structured import FEEDBACK, OutputSchema, judge
 

@@ -11,7 +11,7 @@ from camel_deep.audit.values import Codec, Packed, Unrecordable, canonical
 from camel_deep.labels import Label, Origin, Part, join_all
 from camel_deep.plan.carry.carrier import Group
 from camel_deep.plan.carry.graph import NOT_DATA
-from camel_deep.runtime.steps import stand_in_within
+from camel_deep.runtime.recording.steps import stand_in_within
 from camel_deep.runtime.threads import store
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
     from camel_deep.policy import Policy
+    from camel_deep.runtime.recording.tape import Tape
     from camel_deep.runtime.run import Run
-    from camel_deep.runtime.tape import Tape
     from camel_deep.runtime.tracing.spans import Trace
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")

@@ -19,20 +19,20 @@ from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, S
 
 from camel_deep.labels import Label, Part, Shaped, join, join_all
 from camel_deep.plan.host import HostError
-from camel_deep.runtime.controls import may_run_or_queue
-from camel_deep.runtime.gate import Gate, Gated, Stopped
+from camel_deep.runtime.gating.controls import may_run_or_queue
+from camel_deep.runtime.gating.gate import Gate, Gated, Stopped
+from camel_deep.runtime.gating.provenance import label_of
 from camel_deep.runtime.jsonable import jsonable
-from camel_deep.runtime.provenance import label_of
 from camel_deep.text import printable
 
 if TYPE_CHECKING:
     from camel_deep.models import Model
     from camel_deep.models.provider import Prompt
     from camel_deep.policy import Decision, Policy
-    from camel_deep.runtime.record import Entry
+    from camel_deep.runtime.gating.record import Entry
+    from camel_deep.runtime.recording.tape import Tape
     from camel_deep.runtime.result import RunResult
     from camel_deep.runtime.run import Run
-    from camel_deep.runtime.tape import Tape
     from camel_deep.tools.base import ToolRun
 
 G = TypeVar("G", bound=Gate)

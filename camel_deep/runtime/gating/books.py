@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from camel_deep.labels import CLEAN, Label, Origin, Trust, join
 from camel_deep.policy import Decision, Policy, Request
 from camel_deep.policy.amounts import total
-from camel_deep.runtime.once import spelling_of
-from camel_deep.runtime.provenance import label_of
+from camel_deep.runtime.gating.once import spelling_of
+from camel_deep.runtime.gating.provenance import label_of
 
 if TYPE_CHECKING:
     from camel_deep.audit.ledger import Change

@@ -14,8 +14,8 @@ from camel_deep.policy.builtin import is_built_in
 from camel_deep.policy.release import released
 from camel_deep.policy.sandbox import COMMAND_TOOLS
 from camel_deep.policy.sources import fields_of
-from camel_deep.runtime.provenance import label_of
-from camel_deep.runtime.structure import same
+from camel_deep.runtime.gating.provenance import label_of
+from camel_deep.runtime.gating.structure import same
 
 
 class _Write(NamedTuple):

@@ -18,18 +18,18 @@ from camel_deep.audit.values import Codec, canonical, pack_label, unpack_label
 from camel_deep.labels import CLEAN, Label, Part
 from camel_deep.plan.host import HostCall, HostFunction
 from camel_deep.policy import Request
-from camel_deep.runtime import steps
-from camel_deep.runtime.closure import Unsafe
 from camel_deep.runtime.endings import Ending
-from camel_deep.runtime.gate import Acting
-from camel_deep.runtime.recorded import RecordedRun
+from camel_deep.runtime.gating.closure import Unsafe
+from camel_deep.runtime.gating.gate import Acting
+from camel_deep.runtime.recording import steps
+from camel_deep.runtime.recording.recorded import RecordedRun
+from camel_deep.runtime.recording.tape import Refused, Tape
 from camel_deep.runtime.result import WITHHELD, RunResult
 from camel_deep.runtime.run import Run
-from camel_deep.runtime.tape import Refused, Tape
 
 if TYPE_CHECKING:
     from camel_deep.models import Model
-    from camel_deep.runtime.arguments import Binder
+    from camel_deep.runtime.gating.arguments import Binder
 
 QUEUED = "queued"
 """The kind of the ledger's rows that lead from a call to the run that last held it."""

@@ -38,7 +38,7 @@ class Endorsements(NamedTuple):
 
     def history(self) -> list[dict[str, Any]]:
         """Return each `time`, `by` and `sha256`, oldest first. A revocation has no digest."""
-        from camel_deep.runtime.durable import shared_journal
+        from camel_deep.runtime.recording.durable import shared_journal
 
         try:
             row = shared_journal(self.disk.state_dir, create=False).ledger.get(KIND, self._name)
@@ -55,7 +55,7 @@ class Endorsements(NamedTuple):
 
     def record(self, digest: str | None, by: str) -> None:
         """Durably endorse the bytes with this digest in place of any others, or with None revoke."""
-        from camel_deep.runtime.durable import shared_journal
+        from camel_deep.runtime.recording.durable import shared_journal
 
         journal = shared_journal(self.disk.state_dir, create=True)
         with journal.ledger.hold():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from camel_deep.labels import Label, Origin, join, join_all
 from camel_deep.policy import Request
-from camel_deep.runtime.structure import marks_in
+from camel_deep.runtime.gating.structure import marks_in
 from camel_deep.text import printable
 
 

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, Literal
 from camel_deep.audit import entries
 from camel_deep.audit.errors import NoJournal, UnknownRun
 from camel_deep.policy import Policy
-from camel_deep.runtime.books import ONCE
-from camel_deep.runtime.deferred import QUEUED
-from camel_deep.runtime.durable import shared_journal
 from camel_deep.runtime.events import OnEvent
+from camel_deep.runtime.gating.books import ONCE
 from camel_deep.runtime.opened import ModelSpec
+from camel_deep.runtime.recording.deferred import QUEUED
+from camel_deep.runtime.recording.durable import shared_journal
+from camel_deep.runtime.recording.resume import Reply, reject, resume
 from camel_deep.runtime.result import ResumeError, RunResult
-from camel_deep.runtime.resume import Reply, reject, resume
 from camel_deep.runtime.run import Setup
 from camel_deep.runtime.team.config import SubAgentSpec, team_options
 from camel_deep.runtime.toolkits import KitOptions

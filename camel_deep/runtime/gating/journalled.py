@@ -14,15 +14,15 @@ from camel_deep.audit.values import Packed, Unrecordable, unpack_label
 from camel_deep.labels import CLEAN, Label, Part, Shaped
 from camel_deep.plan.host import HostCall, HostError
 from camel_deep.policy import Decision, Explanation, Request
-from camel_deep.runtime import steps
-from camel_deep.runtime.arguments import Bound
-from camel_deep.runtime.books import Standing
 from camel_deep.runtime.builtins import OBSERVE
-from camel_deep.runtime.gate import Gated, Unrecorded, bad_argument, refused, undecidable, with_reasons
-from camel_deep.runtime.outcomes import OutcomeGate
-from camel_deep.runtime.provenance import label_of
-from camel_deep.runtime.record import Entry, Pending
-from camel_deep.runtime.tape import Choice, Refused, Tape
+from camel_deep.runtime.gating.arguments import Bound
+from camel_deep.runtime.gating.books import Standing
+from camel_deep.runtime.gating.gate import Gated, Unrecorded, bad_argument, refused, undecidable, with_reasons
+from camel_deep.runtime.gating.outcomes import OutcomeGate
+from camel_deep.runtime.gating.provenance import label_of
+from camel_deep.runtime.gating.record import Entry, Pending
+from camel_deep.runtime.recording import steps
+from camel_deep.runtime.recording.tape import Choice, Refused, Tape
 from camel_deep.tools.base import CannotWiden, Refusal, ToolRun
 
 if TYPE_CHECKING:

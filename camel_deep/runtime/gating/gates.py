@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from camel_deep.runtime.approvers import People, requesters_of
-from camel_deep.runtime.controls import has_controls
-from camel_deep.runtime.gate import Gate
+from camel_deep.runtime.gating.approvers import People, requesters_of
+from camel_deep.runtime.gating.controls import has_controls
+from camel_deep.runtime.gating.gate import Gate
 
 if TYPE_CHECKING:
+    from camel_deep.runtime.recording.tape import Tape
     from camel_deep.runtime.report import Reporter
     from camel_deep.runtime.run import Setup
-    from camel_deep.runtime.tape import Tape
     from camel_deep.runtime.tracing.spans import Trace
 
 
@@ -28,8 +28,8 @@ def open_gate(
     if tape is None:
         gate = (trace.watching(Gate) if trace else Gate)(policy, *arguments)
     else:
-        from camel_deep.runtime.controlled import ControlledGate
-        from camel_deep.runtime.journalled import JournalGate
+        from camel_deep.runtime.gating.controlled import ControlledGate
+        from camel_deep.runtime.gating.journalled import JournalGate
 
         kind = ControlledGate if has_controls(policy) else JournalGate
         gate = (trace.watching(kind) if trace else kind)(policy, *arguments)

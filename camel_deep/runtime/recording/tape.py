@@ -16,7 +16,7 @@ from camel_deep.audit.values import Codec
 from camel_deep.models import ModelError
 from camel_deep.models.errors import ModelDenied
 from camel_deep.plan.host import Halt
-from camel_deep.runtime.gate import Acting, Unrecorded
+from camel_deep.runtime.gating.gate import Acting, Unrecorded
 
 if TYPE_CHECKING:
     from camel_deep.audit.journal import Journal

@@ -18,8 +18,8 @@ from camel_deep.text import printable
 from camel_deep.tools.base import Tool, Workbench
 
 if TYPE_CHECKING:
-    from camel_deep.runtime.skills import Shelf
-    from camel_deep.runtime.tape import Tape
+    from camel_deep.runtime.guidance.skills import Shelf
+    from camel_deep.runtime.recording.tape import Tape
 
 VERSION = 1
 _USE_SKILL = ToolFacts("use_skill", effect="read")
@@ -121,7 +121,7 @@ class Briefing:
         document = bench.policy._document
         wanted = "remember" in switched_on(document) if self._memory else spelt_out(document, "remember")
         if bench.backend is not None and wanted:
-            from camel_deep.runtime.memory import as_endorsed
+            from camel_deep.runtime.guidance.memory import as_endorsed
             from camel_deep.tools.files.guard import Guard
             from camel_deep.tools.files.rewriting import make_tool
             from camel_deep.tools.memory import remembering
@@ -129,7 +129,7 @@ class Briefing:
             spec = remembering(self._memory, partial(as_endorsed, bench.backend))
             tools.append(make_tool(spec, bench.backend, Guard(bench.backend, bench.protected)))
         if self._digests:
-            from camel_deep.runtime.skills import SkillTools
+            from camel_deep.runtime.guidance.skills import SkillTools
 
             skills = SkillTools((self._shelf or self._reopened()).skills, self._digests, self._skills_label)
             # With no planner to go on, use_skill would end a plan early and call it done.
@@ -139,7 +139,7 @@ class Briefing:
         return [tool for tool in tools if tool.name not in taken]
 
     def _read(self) -> None:
-        from camel_deep.runtime.memory import load_memory
+        from camel_deep.runtime.guidance.memory import load_memory
         from camel_deep.tools.memory import memory_paths
 
         bench, sections = self._bench, []
@@ -159,7 +159,7 @@ class Briefing:
         self.text = "\n\n".join(filter(None, sections))
 
     def _read_skills(self) -> str:
-        from camel_deep.runtime.skills import Shelf
+        from camel_deep.runtime.guidance.skills import Shelf
         from camel_deep.tools.skills import SkillsConfig
         from camel_deep.tools.skills.pins import pins_of
 
@@ -178,7 +178,7 @@ class Briefing:
 
     def _reopened(self) -> Shelf:
         """The digests that the run began with are its pins."""
-        from camel_deep.runtime.skills import Shelf
+        from camel_deep.runtime.guidance.skills import Shelf
         from camel_deep.tools.skills import SkillsConfig
 
         config = SkillsConfig(extra={"strict_validation": False}, pins=self._digests)

@@ -15,8 +15,8 @@ from camel_deep.audit.classes import Missing, missing
 from camel_deep.audit.values import Codec, Packed, Unrecordable, canonical, pack_label, unpack_label
 from camel_deep.plan.host import HostCall
 from camel_deep.policy import Decision, Explanation, Request, ToolFacts
-from camel_deep.runtime.arguments import Bound
-from camel_deep.runtime.books import Standing
+from camel_deep.runtime.gating.arguments import Bound
+from camel_deep.runtime.gating.books import Standing
 from camel_deep.tools.base import Tool, ToolRun
 from camel_deep.tools.functions import defaults_of
 

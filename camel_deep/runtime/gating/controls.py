@@ -5,8 +5,8 @@ from __future__ import annotations
 from camel_deep.labels import CLEAN, Label, Part, Shaped, join
 from camel_deep.policy import Policy, Request
 from camel_deep.policy.builtin import is_built_in
-from camel_deep.runtime.books import Books, MemoryRows
-from camel_deep.runtime.provenance import label_of
+from camel_deep.runtime.gating.books import Books, MemoryRows
+from camel_deep.runtime.gating.provenance import label_of
 
 
 def has_controls(policy: Policy) -> bool:
@@ -20,7 +20,7 @@ class Controls:
     """The books are in memory until a gate with a journal replaces them."""
 
     def __init__(self, policy: Policy) -> None:
-        from camel_deep.runtime.sourced import Sourced
+        from camel_deep.runtime.gating.sourced import Sourced
 
         self._policy = policy
         self.sourced = Sourced(policy)

@@ -20,8 +20,8 @@ from camel_deep.policy.sandbox import Mount, Sandbox
 from camel_deep.policy.schema import PRIVATE, Flow
 from camel_deep.policy.stores import write_flows
 from camel_deep.runtime.builtins import Observed
-from camel_deep.runtime.memory import hidden_by, with_trust
-from camel_deep.runtime.provenance import label_of
+from camel_deep.runtime.gating.provenance import label_of
+from camel_deep.runtime.guidance.memory import hidden_by, with_trust
 from camel_deep.text import decode_source
 from camel_deep.tools.base import Refusal, Tool, ToolRun, Workbench
 from camel_deep.tools.files.guard import refusal_for

@@ -20,15 +20,15 @@ from camel_deep.audit.values import Unrecordable
 from camel_deep.labels import CLEAN, Label, Part, Shaped, join
 from camel_deep.plan.host import HostCall
 from camel_deep.policy import Decision, Explanation, Request
-from camel_deep.runtime import deferred, steps
-from camel_deep.runtime.arguments import Bound
-from camel_deep.runtime.books import Books, Standing
-from camel_deep.runtime.controls import least_label
-from camel_deep.runtime.gate import Gated, Unrecorded, with_reasons
-from camel_deep.runtime.journalled import JournalGate, not_run
-from camel_deep.runtime.provenance import label_of
-from camel_deep.runtime.record import Entry
-from camel_deep.runtime.tape import Refused, Tape
+from camel_deep.runtime.gating.arguments import Bound
+from camel_deep.runtime.gating.books import Books, Standing
+from camel_deep.runtime.gating.controls import least_label
+from camel_deep.runtime.gating.gate import Gated, Unrecorded, with_reasons
+from camel_deep.runtime.gating.journalled import JournalGate, not_run
+from camel_deep.runtime.gating.provenance import label_of
+from camel_deep.runtime.gating.record import Entry
+from camel_deep.runtime.recording import deferred, steps
+from camel_deep.runtime.recording.tape import Refused, Tape
 from camel_deep.tools.base import ToolRun
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from camel_deep.labels import Part, Shaped
 from camel_deep.plan.host import HostError
 from camel_deep.policy import Request
 from camel_deep.runtime.builtins import ModelFailed, Observed
-from camel_deep.runtime.gate import Gate, Gated, Unrecorded
-from camel_deep.runtime.tape import Tape
+from camel_deep.runtime.gating.gate import Gate, Gated, Unrecorded
+from camel_deep.runtime.recording.tape import Tape
 from camel_deep.tools.base import Tool, ToolRun
 from camel_deep.tools.stops import ToolChanged
 

@@ -12,7 +12,7 @@ from camel_deep.policy.errors import quoted
 from camel_deep.policy.region import Region
 from camel_deep.policy.schema import Rule
 from camel_deep.policy.stores import hiding, write_flows
-from camel_deep.runtime.endorsements import Endorsements, digest_of
+from camel_deep.runtime.guidance.endorsements import Endorsements, digest_of
 from camel_deep.state import default_state_dir
 from camel_deep.tools.base import Workbench
 from camel_deep.tools.files import Backend

@@ -9,8 +9,8 @@ from camel_deep.audit.values import Codec, pack_label
 from camel_deep.labels import Label, Origin, Part, Shaped, join, join_all
 from camel_deep.policy import Policy
 from camel_deep.policy.sandbox import COMMAND_TOOLS
-from camel_deep.runtime.controls import joined
-from camel_deep.runtime.provenance import label_of
+from camel_deep.runtime.gating.controls import joined
+from camel_deep.runtime.gating.provenance import label_of
 from camel_deep.tools.base import Tool, ToolRun
 from camel_deep.tools.files.sources import Sources
 

@@ -12,18 +12,18 @@ from camel_deep.audit import entries
 from camel_deep.audit.errors import Busy, Conflict, NoJournal, UnknownRun
 from camel_deep.policy import Policy, PolicyError
 from camel_deep.runtime.bridge import AsyncBridge, Bridge, bridged
-from camel_deep.runtime.briefing import Guidance
-from camel_deep.runtime.deferred import kind_of
-from camel_deep.runtime.durable import shared_journal, to_the_end
 from camel_deep.runtime.events import OnEvent
+from camel_deep.runtime.gating.journalled import check_unexpired
+from camel_deep.runtime.guidance.briefing import Guidance
 from camel_deep.runtime.job import Job, prepare
-from camel_deep.runtime.journalled import check_unexpired
 from camel_deep.runtime.opened import Models, ModelSpec
-from camel_deep.runtime.replay import replay
+from camel_deep.runtime.recording.deferred import kind_of
+from camel_deep.runtime.recording.durable import shared_journal, to_the_end
+from camel_deep.runtime.recording.replay import replay
+from camel_deep.runtime.recording.tape import Choice, Given, Refused, Tape
 from camel_deep.runtime.result import ResumeError, RunResult
 from camel_deep.runtime.run import OnAsk, Setup
 from camel_deep.runtime.structured import OutputSchema
-from camel_deep.runtime.tape import Choice, Given, Refused, Tape
 from camel_deep.runtime.team.config import SubAgentSpec, team_options
 from camel_deep.runtime.threads import store
 from camel_deep.runtime.threads.options import TurnOptions

@@ -19,7 +19,7 @@ from camel_deep.labels import Part, join
 from camel_deep.paths import canonical_address, canonical_host, canonical_path
 from camel_deep.plan.host import HostCall
 from camel_deep.policy import REQUIRED, Request, ToolFacts
-from camel_deep.runtime.annotations import Fit, enums_in, fit_for
+from camel_deep.runtime.gating.annotations import Fit, enums_in, fit_for
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
 _OTHER_DICTS = (Counter, OrderedDict, defaultdict)

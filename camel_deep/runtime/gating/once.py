@@ -15,7 +15,7 @@ from enum import Enum
 from typing import Any
 
 from camel_deep.policy.sources import fields_of
-from camel_deep.runtime.arguments import Opaque
+from camel_deep.runtime.gating.arguments import Opaque
 
 _BLANK_LETTERS = frozenset("\u115f\u1160\u2800\u3164\uffa0")
 

@@ -14,20 +14,20 @@ from camel_deep.labels import CLEAN, Label, Part, Shaped, Trust, join, join_all
 from camel_deep.plan.host import Halt, HostCall, HostError
 from camel_deep.policy import Decision, Explanation, Policy, Request, ToolFacts
 from camel_deep.policy.mounts import command_sees
-from camel_deep.runtime.approvers import People
-from camel_deep.runtime.arguments import Binder, Bound
-from camel_deep.runtime.books import Standing
-from camel_deep.runtime.completed import CompletedWrites
-from camel_deep.runtime.controls import Controls, has_controls, joined
-from camel_deep.runtime.provenance import in_words, label_of, marked_on
-from camel_deep.runtime.record import Entry, Record
+from camel_deep.runtime.gating.approvers import People
+from camel_deep.runtime.gating.arguments import Binder, Bound
+from camel_deep.runtime.gating.books import Standing
+from camel_deep.runtime.gating.completed import CompletedWrites
+from camel_deep.runtime.gating.controls import Controls, has_controls, joined
+from camel_deep.runtime.gating.provenance import in_words, label_of, marked_on
+from camel_deep.runtime.gating.record import Entry, Record
 from camel_deep.runtime.result import RECEIPT, Approved
 from camel_deep.text import printable
 from camel_deep.tools.base import CannotWiden, Refusal, Tool, ToolRun
 
 if TYPE_CHECKING:
-    from camel_deep.runtime.closure import Watch
     from camel_deep.runtime.course import Course
+    from camel_deep.runtime.gating.closure import Watch
     from camel_deep.runtime.team.turns import Turns
     from camel_deep.tools.files.named import NamedFiles
 

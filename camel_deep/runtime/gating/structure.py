@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 
 from camel_deep.labels import Labeled
-from camel_deep.runtime.arguments import Opaque
+from camel_deep.runtime.gating.arguments import Opaque
 
 _BRACKETS: dict[type, tuple[str, str]] = {
     list: ("[", "]"),

@@ -13,22 +13,22 @@ from camel_deep.models import Model, Usage
 from camel_deep.models.provider import Endpoint
 from camel_deep.plan.host import HostCall
 from camel_deep.policy import Decision, Policy, Request
-from camel_deep.runtime import steps
-from camel_deep.runtime.arguments import Binder, Bound
-from camel_deep.runtime.books import Standing
 from camel_deep.runtime.bridge import bridged
 from camel_deep.runtime.builtins import OBSERVE
-from camel_deep.runtime.deferred import kind_of
 from camel_deep.runtime.endings import Ending
-from camel_deep.runtime.gate import Gate, Gated
+from camel_deep.runtime.gating.arguments import Binder, Bound
+from camel_deep.runtime.gating.books import Standing
+from camel_deep.runtime.gating.gate import Gate, Gated
+from camel_deep.runtime.gating.journalled import JournalGate
+from camel_deep.runtime.gating.record import Entry
 from camel_deep.runtime.job import Job, prepare
-from camel_deep.runtime.journalled import JournalGate
 from camel_deep.runtime.opened import Models
-from camel_deep.runtime.record import Entry
-from camel_deep.runtime.relabel import Relabeller, labels_by_reach
+from camel_deep.runtime.recording import steps
+from camel_deep.runtime.recording.deferred import kind_of
+from camel_deep.runtime.recording.relabel import Relabeller, labels_by_reach
+from camel_deep.runtime.recording.tape import Refused, Tape, TapeEnded
 from camel_deep.runtime.result import WITHHELD, ResumeError, RunResult
 from camel_deep.runtime.run import Setup
-from camel_deep.runtime.tape import Refused, Tape, TapeEnded
 from camel_deep.runtime.team import roster
 from camel_deep.text import printable
 from camel_deep.tools.base import Tool, ToolRun

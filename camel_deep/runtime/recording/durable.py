@@ -13,15 +13,15 @@ from camel_deep.audit.database import FILE_NAME
 from camel_deep.audit.journal import Journal
 from camel_deep.audit.values import Unrecordable, pack_label
 from camel_deep.models import Model
-from camel_deep.runtime import steps
-from camel_deep.runtime.approvers import requesters_of
 from camel_deep.runtime.bridge import Bridge
-from camel_deep.runtime.gate import Unrecorded
+from camel_deep.runtime.gating.approvers import requesters_of
+from camel_deep.runtime.gating.gate import Unrecorded
 from camel_deep.runtime.job import Job, prepare
 from camel_deep.runtime.opened import Models
+from camel_deep.runtime.recording import steps
+from camel_deep.runtime.recording.tape import Tape
 from camel_deep.runtime.result import RunResult
 from camel_deep.runtime.run import Run, Setup
-from camel_deep.runtime.tape import Tape
 from camel_deep.runtime.threads import store
 from camel_deep.state import DATABASE_VARIABLE
 from camel_deep.state.engine import SHARED_FILE

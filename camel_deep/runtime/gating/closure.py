@@ -9,8 +9,8 @@ from camel_deep.labels import CLEAN, Label, Labeled, Origin, Part, Shaped, Trust
 from camel_deep.plan.host import Halt, HostError
 from camel_deep.policy import REQUIRED, Request
 from camel_deep.policy.conditions import is_default
-from camel_deep.runtime.provenance import label_of
-from camel_deep.runtime.structure import marks_in
+from camel_deep.runtime.gating.provenance import label_of
+from camel_deep.runtime.gating.structure import marks_in
 from camel_deep.tools.base import Refusal
 
 if TYPE_CHECKING:

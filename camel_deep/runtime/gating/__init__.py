@@ -1,0 +1,1 @@
+"""The gate, and all that it keeps about the calls of a run."""

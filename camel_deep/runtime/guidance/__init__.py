@@ -1,0 +1,1 @@
+"""What a planner is given besides its task: memory and skills, once endorsed or pinned."""
