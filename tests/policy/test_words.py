@@ -8,7 +8,8 @@ from camel_deep.policy import REQUIRED, Policy, PolicyError, ToolFacts
 from camel_deep.policy.presets import PRESETS, preset_path
 from tests.policy.calls import LS, READ, SEND, WRITE, call, label, policy
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "policy.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("policy.md", "controls.md"))
 SNIPPETS = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
 ALLOW = '[[allow]]\nname = "a"\ntools = ["*"]\n'
 ANY = ALLOW + 'trust = "any"\naccepts = ["*"]\n'
@@ -24,7 +25,6 @@ def test_the_manual_shows_real_output():
     rules = Policy.parse(SNIPPETS[0])
     tool = ToolFacts("send_email", {"to": REQUIRED, "body": REQUIRED})
     to = Part("eve@example.com", label("private", place="/inbox/offer.txt"))
-    assert rules.describe() in MANUAL
     assert rules._decide(call(tool, to=to, body="hi"), {}).explanation.person in MANUAL
 
 
@@ -32,12 +32,51 @@ def test_the_manual_shows_real_output_for_payments():
     rules = Policy.parse(next(snippet for snippet in SNIPPETS if "[budget.daily]" in snippet))
     tool = ToolFacts("pay", {"invoice": REQUIRED, "iban": REQUIRED, "amount": REQUIRED})
     request = call(tool, invoice="A-1", iban="XX9", amount=40)._replace(repeated=frozenset({"pay-vendors"}))
-    assert f"```text\n{rules.describe()}\n```" in MANUAL
     assert f"```text\n{rules._decide(request, {}).explanation.person}\n```" in MANUAL
 
 
+def test_mail_rules_in_words():
+    assert Policy.parse(SNIPPETS[0]).describe() == (
+        "Allowed:\n"
+        "- mail-colleagues: send_email, given any data with no class but pii, private; `to` must be one "
+        "plain address at example.com; `to` takes trusted or chosen data with no class but pii, private;"
+        " `body` may have any value; other arguments must keep their defaults; at most 5 calls in a run."
+        "\n"
+        "- read: ls, glob, grep, read_file, extract, given any data.\n"
+        "Never allowed:\n"
+        "- no-keys: any tool on files named .env, *.pem.\n"
+        "Every other call is denied.\n"
+        "Chosen data is a whole trusted value that untrusted data only picked.\n"
+        "Tool results are untrusted and private, except as follows:\n"
+        "- contacts: results of any tool on /contacts/**: trusted; class pii."
+    )
+
+
+def test_payment_rules_in_words():
+    assert Policy.parse(next(s for s in SNIPPETS if "[budget.daily]" in s)).describe() == (
+        "Allowed:\n"
+        "- pay-vendors: pay, given any data with no class but private; `amount` must be at most 5000 and"
+        " an amount within what is left of budget daily; `iban` must be a whole, unaltered value from "
+        "source vendors; `iban` takes trusted or chosen data with no class but private; `invoice` may "
+        "have any value; other arguments must keep their defaults; only once for the same `invoice`, "
+        "over all runs.\n"
+        "Allowed if a person approves:\n"
+        "- other-payments: pay, given any data with no class but private; only *@finance.example.com may"
+        " approve; whoever started the run may not approve; the request expires after 2 days; the call "
+        'is queued, it returns the text "queued for approval", and the plan goes on.\n'
+        "Every other call is denied.\n"
+        "Chosen data is a whole trusted value that untrusted data only picked.\n"
+        "Tool results are untrusted and private, except as follows:\n"
+        "- vendors: field iban of find_vendor: trusted; a lookup, so an untrusted argument only chooses "
+        "it.\n"
+        "Budget daily: at most 20000 a day, over all runs."
+    )
+
+
 def test_models_releases_and_programs_in_words():
-    chosen = [s for s in SNIPPETS if any(key in s for key in ("[[model]]", "[[release]]", "programs ="))]
+    chosen = [s for s in SNIPPETS if any(key in s for key in ("[[release]]", "programs ="))]
+    chosen.append('[[model]]\nnames = ["local"]\naccepts = ["*"]\n')
+    chosen.append('[[model]]\nnames = ["openai/*"]\nhosts = ["llm.example.com"]\naccepts = ["private"]\n')
     assert policy(
         "".join(chosen) + '[budget.b]\nmax = 1.50\nper = "run"\n[answer]\nreader = true'
     ).describe() == (
