@@ -52,6 +52,10 @@ def test_the_skills_pages_deny(desk):
     assert desk.conditions(skills=[desk.root / "skills"]) == ("trusted", [])
 
 
+def test_the_files_pages_first_example():
+    assert run("files")["files"].files["/todo.txt"] == b"TODO: buy tea"
+
+
 def test_the_files_page(desk):
     desk.policy(allow("edit_lines"))
     file = desk.file("notes.txt", "1\n2\n3\n4\n5\n")
