@@ -80,6 +80,8 @@ class Start(Entry):
     """The JSON Schema that the result must fit."""
     team: Json | None = None
     """Set if the root has delegates: each agent's tools and model, and the bounds on delegation."""
+    folders: dict[str, list[str]] | None = None
+    """Each folder of the host that its backend shows, and at which paths."""
 
 
 @dataclass(kw_only=True)

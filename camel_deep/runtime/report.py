@@ -66,7 +66,9 @@ class Reporter:
             args = self._arguments(entry)
             secret = decision.verdict != "deny" and self._policy._rule_is_secret(request)
             rule = WITHHELD if secret else decision.rule
-            outcome = entry.approved, entry.queued
+            # Identical calls share an id, so it would confirm a guess at a withheld argument.
+            hides_id = entry.queued is not None and not self.admits(label_of(request))
+            outcome = entry.approved, WITHHELD if hides_id else entry.queued
             whose = request.agent, self._places.get(entry.task)
             call = CallRecord(request.tool.name, args, decision.verdict, rule, entry.line, *outcome, *whose)
             self.calls.append(call)

@@ -48,7 +48,7 @@ class CallRecord:
     approved: bool | None = None
     """The answer to an "ask". None if nobody was asked."""
     queued: str | None = None
-    """The id under which it waits in the queue, if it was deferred."""
+    """The id under which it waits in the queue, if it was deferred. Withheld if an argument is."""
     agent: str = "main"
     task: int | None = None
     """The place in `RunResult.calls`, from 1, of the `task` that the agent was working on."""

@@ -137,7 +137,8 @@ def test_the_receipt_and_the_queued_call_keep_their_labels(state):
     office = Office(state, DEFER, '[answer]\naccepts = ["private"]')
     result = office.run("pay(1, secret())")
     assert (result.status, result.value) == ("denied", None)
-    assert office.approve(result.queued[0].queued).value == "<withheld>"
+    assert result.queued[0].queued == "<withheld>"
+    assert office.approve(queued_calls(state)[0].id).value == "<withheld>"
     assert office.paid == [(1, 60)]
 
 

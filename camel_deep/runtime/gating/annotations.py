@@ -22,6 +22,7 @@ from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter
 Fit = Callable[[Any], Any]
 """Returns the value itself if it fits, or a converted one, or raises."""
 
+_MOST_WITH_ONE_HASH = 64
 _COLLECTIONS = (list, tuple, set, frozenset)
 _BUILT_AS: dict[Any, type] = {
     **{kind: kind for kind in _COLLECTIONS},
@@ -156,10 +157,22 @@ def _collection(kind: Any, fit_item: Fit) -> Fit:
         items = [fit_item(item) for item in value]
         if isinstance(value, kind) and _unchanged(value, items):
             return value
+        if issubclass(_BUILT_AS[kind], abc.Set):
+            _check_hashes(items)
         # A set's order changes from one process to the next.
         return _BUILT_AS[kind](sorted(items, key=repr) if isinstance(value, abc.Set) else items)
 
     return fit
+
+
+def _check_hashes(items: list[Any]) -> None:
+    """Python compares each pair of keys that share a hash, and no limit of the plan's applies here."""
+    alike: dict[int, list[Any]] = {}
+    for item in items:
+        if item not in (others := alike.setdefault(hash(item), [])):
+            others.append(item)
+            if len(others) > _MOST_WITH_ONE_HASH:
+                raise Misfit
 
 
 def _row(fits: list[Fit]) -> Fit:
@@ -179,6 +192,7 @@ def _mapping(fit_key: Fit, fit_item: Fit) -> Fit:
         keys, items = [fit_key(key) for key in value], [fit_item(item) for item in value.values()]
         if _unchanged(value, keys) and _unchanged(value.values(), items):
             return value
+        _check_hashes(keys)
         return dict(zip(keys, items, strict=True))
 
     return fit

@@ -6,12 +6,13 @@ import json
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
+from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from camel_deep.labels import CLEAN, Label, Origin, Trust, join
 from camel_deep.policy import Decision, Policy, Request
 from camel_deep.policy.amounts import total
-from camel_deep.runtime.gating.once import spelling_of
+from camel_deep.runtime.gating.once import spellings_of
 from camel_deep.runtime.gating.provenance import label_of
 
 if TYPE_CHECKING:
@@ -91,15 +92,15 @@ class Books:
         return changes
 
     def once_names(self, request: Request) -> Iterator[tuple[str, str]]:
-        """Yield each rule with `once_per`, and the name of the row for these values.
+        """Yield each rule with `once_per`, and the name of each row for these values.
 
         Values are kept under the rule and under the tool, so that renaming either frees nothing.
         """
         for rule, values in self._policy._once_values(request).items():
-            spelt = list(map(spelling_of, values))
+            combinations = list(product(*map(spellings_of, values)))
             for scope in (["rule", rule], ["tool", request.tool.name]):
                 scope += sorted(self._rules[rule].once_per or ())
-                yield rule, json.dumps([scope, spelt])
+                yield from ((rule, json.dumps([scope, spelt])) for spelt in combinations)
 
     def _budgets(self, request: Request) -> list[str]:
         rules = (rule for rule in self._rules.values() if rule.selects(request.tool, request.agent))

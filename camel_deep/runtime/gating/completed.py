@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 from datetime import date, time, timedelta
 from typing import Any, NamedTuple
 
@@ -115,7 +116,8 @@ class CompletedWrites:
                 compared = join(compared, label_of(earlier)).selected
                 if self.on_replay is not None:
                     self.on_replay(request.tool.name, join(compared, own))
-                return _copy(write.result, _passed_on(policy, request, join(compared, own))), compared
+                passed_on = _passed_on(policy, request, join(compared, own))
+                return _copy(write.result, join(passed_on, _unreleased(policy, earlier, request))), compared
             # One difference that this call may know of settles it, whatever the other arguments were.
             if not any(own.covers(label.selected) for label in _differences(write, request)):
                 compared = join(compared, label_of(earlier))
@@ -150,6 +152,22 @@ def _passed_on(policy: Policy, request: Request, label: Label) -> Label:
     label = label.selected if selects else label.computed
     release = policy._release_of(tool)
     return label if release is None else released(label, release)
+
+
+def _unreleased(policy: Policy, earlier: Request, later: Request) -> Label:
+    """Return what a call holds that its rule did not admit, at the same place, when the release ran.
+
+    Otherwise a plan could release its guesses, and in a retry have a secret pick the right one.
+    """
+    if (release := policy._release_of(later.tool.name)) is None:
+        return CLEAN
+    places = [(earlier.arguments[name].label, part.label) for name, part in later.arguments.items()]
+    kept = CLEAN
+    for then, now in [*places, (earlier.conditions, later.conditions)]:
+        if join(then, now).readers == then.readers:
+            now = released(now, replace(release, removes=release.removes & then.classes))
+        kept = join(kept, now.selected)
+    return kept
 
 
 def _is_identical(earlier: _Write, later: Request) -> bool:

@@ -157,7 +157,8 @@ class ControlledGate(JournalGate):
         self._tape.go_live()
         self._hold()
         once = [name for _, name in self._books.once_names(entry.request)]
-        for name in deferred.names_of(self._tape.start, call):
+        hidden = not self._reporter.admits(label_of(entry.request))
+        for name in deferred.names_of(self._tape.start, call, hidden):
             earlier = deferred.still_queued(self._journal, name, time.time())
             if earlier is None:
                 break

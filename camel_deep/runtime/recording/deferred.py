@@ -35,8 +35,11 @@ QUEUED = "queued"
 """The kind of the ledger's rows that lead from a call to the run that last held it."""
 
 
-def names_of(start: entries.Start, call: entries.Call) -> Iterator[str]:
-    """Name a request, and then each further copy of it: the call, the policy, the person and the files."""
+def names_of(start: entries.Start, call: entries.Call, hidden: bool) -> Iterator[str]:
+    """Name a request, and then each further copy of it: the call, the policy, the person and the files.
+
+    One that is `hidden` from the caller takes no id that a call in plain sight would get.
+    """
     assert call.arguments is not None
     sides = call.arguments["value"][1:]
     values = {name: part[2] for name, part in zip(sides[::2], sides[1::2], strict=True)}
@@ -45,6 +48,8 @@ def names_of(start: entries.Start, call: entries.Call) -> Iterator[str]:
     whose += [] if call.agent == "main" else [call.agent]
     # A path means another file in each session that has files of its own.
     whose += [start.context["session_files"]] if call.paths and "session_files" in start.context else []
+    whose += [start.folders] if call.paths and start.folders else []
+    whose += ["hidden"] if hidden else []
     request = [*whose, call.tool, values, call.arguments.get("classes"), call.paths, call.hosts]
     yield canonical(request)
     yield from (canonical([*request, copy]) for copy in count(2))

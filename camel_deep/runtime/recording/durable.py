@@ -113,7 +113,14 @@ def _start_of(job: Job, setup: Setup, run: Run, tape: Tape) -> entries.Start:
         output_schema=setup.turn.schema.text if setup.turn.schema else None,
         briefings=tape.briefings,
         team=None if run.roster is None else run.roster.pack(),
+        folders=folders_of(setup),
     )
+
+
+def folders_of(setup: Setup) -> dict[str, list[str]]:
+    """Say where a run's files are on disk. Those in memory have no name that outlasts the process."""
+    backend = setup.backend
+    return {} if backend is None else {str(root): sorted(backend.locate(root)) for root in backend.roots()}
 
 
 def to_the_end(run: Run, tape: Tape, work: Callable[[], RunResult]) -> RunResult:

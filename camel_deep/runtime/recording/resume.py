@@ -18,7 +18,7 @@ from camel_deep.runtime.guidance.briefing import Guidance
 from camel_deep.runtime.job import Job, prepare
 from camel_deep.runtime.opened import Models, ModelSpec
 from camel_deep.runtime.recording.deferred import kind_of
-from camel_deep.runtime.recording.durable import shared_journal, to_the_end
+from camel_deep.runtime.recording.durable import folders_of, shared_journal, to_the_end
 from camel_deep.runtime.recording.replay import replay
 from camel_deep.runtime.recording.tape import Choice, Given, Refused, Tape
 from camel_deep.runtime.result import ResumeError, RunResult
@@ -200,7 +200,20 @@ def _resume(
         job, setup = job_of(start, models, planner, quarantine), replace(setup, principal=start.principal)
         run, work = prepare(job, setup, bridge, models, tape, kind_of(start))
         check_pins(history, run.given_tools)
+        _check_folders(history, setup)
         return to_the_end(run, tape, work)
+
+
+def _check_folders(history: entries.RunHistory, setup: Setup) -> None:
+    """An approved path would otherwise name another file. A queued call with no path needs no files."""
+    start = history.start
+    if start.folders is None or (start.deferred and not history.calls[0].entry.paths):
+        return
+    if start.folders != folders_of(setup):
+        raise Refused(
+            f"run {history.run} began with other folders: {', '.join(start.folders) or 'none on disk'}\n"
+            "help: pass the backend= that it began with, or reject the run and start a new one"
+        )
 
 
 def check_pins(history: entries.RunHistory, tools: list[Tool]) -> None:
