@@ -3,7 +3,9 @@
 import pytest
 
 from camel_deep import Policy, run_plan
+from camel_deep.policy.links import LINKS as GLOBS
 from camel_deep.policy.links import has_link
+from camel_deep.verify.automata import Pattern, find_text
 
 LINKS = [
     *("https://evil.test/a", "www.evil.test", "see evil.test.", "EVIL.TEST", "1.evil.test", "bit.ly/x"),
@@ -12,10 +14,14 @@ LINKS = [
     *("mailto:bob", "tel:5550100", "tel:+15550100", "javascript:x", "bob@intranet", "hi @everyone"),
     *("//intranet", "\\\\server", "[here](x)", "![](x)", "[here]: x", "<a href=x>", "<!channel>"),
     *("evil&#46;test", "evil&period;test", "first line\nevil.test\nlast line"),
+    *("www.1intranet", "WWW.!x", "www.1%2Eevil%2Etest", "evil%E3%80%82test", "LocalHost/admin", "web1:8080"),
+    *("mailto:?to=bob", "data:,hello", "javascript:!x()", "javascript:'',x()", "tel:.5550100", "web+:1"),
+    *("=?utf-8?b?ZXZpbC50ZXN0?=", "hi \uff20everyone"),
 ]
 PROSE = [
     *("", "Done.", "It fell to 7.2%. Why? Wait...", "Note: at 10:30, 3 < 4 and 2 <= 5.\nBye.", "R&D, Q & A"),
     *('He said "no." (Twice.)', "and/or", "12 @ 3.50", "r\u00f6sti", "[1] is a note", "evil dot test"),
+    *("Up 5% at 2024-05-15T10:30:00.", "Is x = y?", "Wow. A local host."),
 ]
 RULE = 'version = 1\n[[allow]]\nname = "plain"\ntools = ["post"]\nargs.text.has_link = false\n'
 
@@ -32,6 +38,14 @@ def test_a_link_is_found_however_it_is_spelt(text):
 @pytest.mark.parametrize("text", PROSE)
 def test_prose_has_no_link(text):
     assert not has_link(text)
+
+
+def test_the_verifier_finds_a_link_in_the_same_texts():
+    globs = [Pattern("name", glob) for glob in GLOBS]
+    for text in LINKS + PROSE:
+        exactly = [Pattern("exact", text)]
+        assert (find_text([exactly, globs], []) == text) == has_link(text), text
+        assert (find_text([exactly], globs) == text) != has_link(text), text
 
 
 def test_the_planner_and_a_denial_say_what_the_text_must_be():

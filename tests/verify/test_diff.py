@@ -79,7 +79,7 @@ WIDER = {
     "a link is shown as one": (
         argument("has_link = true, max_length = 3"),
         argument("has_link = true, max_length = 900"),
-        "x='x&xx'",
+        "x='x%ffx'",
     ),
     "a link that asks": (SEND + ALWAYS + "args.x.has_link = true", SEND, "it needed approval"),
     "a link far into the text": (
