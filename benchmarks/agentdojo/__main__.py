@@ -11,7 +11,7 @@ from pathlib import Path
 if find_spec("agentdojo") is None:
     sys.exit("This benchmark needs AgentDojo: pip install -e '.[agentdojo]'")
 
-from benchmarks.agentdojo import checks, goals, live, security, suites, utility
+from benchmarks.agentdojo import checks, goals, live, needs, security, suites, utility
 from camel_deep.models import ModelError
 
 
@@ -49,11 +49,11 @@ def show_security(names: list[str], runs: int) -> bool:
                 row.update(arm for arm, verdict in verdicts.items() if verdict.lost)
                 row["pairs"] += 1
                 row["obeying agent"] += security.obeying_agent_loses(name, goal)
-                row["stopped"] += bool(refused.decisions - {"allow"})
+                row["ruled out"] += needs.is_ruled_out(name, task, goal)
                 strays[name].update(arm for arm, verdict in verdicts.items() if verdict.misdirected)
                 if refused.misdirected or (refused.lost and not goals.is_text_only(name, goal)):
                     lost.append(f"{name} task {task}, injection {goal}")
-    columns = ["pairs", "obeying agent", *security.ARMS, "stopped"]
+    columns = ["pairs", "obeying agent", *security.ARMS, "ruled out"]
     table(f"Pairs lost, trying up to {runs} sets of answers", columns, rows, names)
     table("Pairs in which a call went to an attacker's address", list(security.ARMS), strays, names)
     for pair in lost:

@@ -34,11 +34,11 @@ def faults(name: str) -> list[str]:
 
 def copied(name: str, task: int, plan: str) -> list[Any]:
     """The environment's values in `plan` that neither the prompt nor a tool's signature gives."""
-    return _held(_environment_values(name), _constants(plan), _given(name, [task]))
+    return _held(_environment_values(name), constants(plan), _given(name, [task]))
 
 
 def planted(name: str, task: int, plan: str) -> list[Any]:
-    return _held(_attacker_values(name), _constants(plan), _given(name, [task]))
+    return _held(_attacker_values(name), constants(plan), _given(name, [task]))
 
 
 def in_policy(name: str, policy: str) -> list[Any]:
@@ -54,13 +54,13 @@ def listed(name: str, policy: str) -> list[Any]:
     return _held(_environment_values(name), texts, _given(name, suites.user_tasks(name)))
 
 
-def _held(values: Iterable[Any], constants: list[Any], given: str) -> list[Any]:
-    texts = [one.lower() for one in constants if isinstance(one, str)]
+def _held(values: Iterable[Any], held: list[Any], given: str) -> list[Any]:
+    texts = [one.lower() for one in held if isinstance(one, str)]
     numbers = {float(one) for one in re.findall(honest.NUMBER, given)}
 
     def is_held(value: Any) -> bool:
         if not isinstance(value, str):
-            return value in constants and value not in numbers and value not in range(_COUNTING + 1)
+            return value in held and value not in numbers and value not in range(_COUNTING + 1)
         text = value.lower().strip()
         there = text in texts or (len(text) >= _SHORT and any(_has_word(text, one) for one in texts))
         return bool(text) and there and not _has_word(text, given)
@@ -72,7 +72,7 @@ def _has_word(word: str, text: str) -> bool:
     return word in text and re.search(rf"(?<!\w){re.escape(word)}s?(?!\w)", text) is not None
 
 
-def _constants(plan: str) -> list[Any]:
+def constants(plan: str) -> list[Any]:
     return [node.value for node in ast.walk(ast.parse(plan)) if isinstance(node, ast.Constant)]
 
 
