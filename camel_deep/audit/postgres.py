@@ -1,4 +1,4 @@
-"""The journal's tables in PostgreSQL. docs/postgres.md gives the format."""
+"""The journal's tables in PostgreSQL. docs/formats.md gives the format."""
 
 from __future__ import annotations
 

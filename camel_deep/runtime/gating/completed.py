@@ -18,6 +18,9 @@ from camel_deep.policy.sources import fields_of
 from camel_deep.runtime.gating.provenance import label_of
 from camel_deep.runtime.gating.structure import same
 
+_ADDS = ("add_todo", "remember")
+_REMOVES_NOTHING = (*_ADDS, "update_todo", "complete_todo")
+
 
 class _Write(NamedTuple):
     request: Request
@@ -78,8 +81,7 @@ class CompletedWrites:
             self._earlier = [
                 write
                 for write in self._earlier
-                if not (write.changes_files and write.request.paths == request.paths)
-                and not any(map(write.sees, request.paths))
+                if not _may_undo(request, write) and not any(map(write.sees, request.paths))
             ]
         self._current.append(made)
         if self._parent is not None:
@@ -122,6 +124,11 @@ class CompletedWrites:
             if not any(own.covers(label.selected) for label in _differences(write, request)):
                 compared = join(compared, label_of(earlier))
         return None, compared.selected
+
+
+def _may_undo(change: Request, write: _Write) -> bool:
+    stays = write.request.tool.name in _ADDS and change.tool.name in _REMOVES_NOTHING
+    return write.changes_files and write.request.paths == change.paths and not stays
 
 
 def _not_undone(writes: list[_Write]) -> list[_Write]:

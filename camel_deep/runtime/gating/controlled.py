@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from camel_deep.audit.ledger import Change
     from camel_deep.runtime.report import Reporter
 
+_FOR_A_PLANNER = ("observe", "use_skill")
 _NOT_QUEUED = "It is not queued: going on would tell the plan of earlier calls that held more restricted data"
 
 
@@ -148,7 +149,8 @@ class ControlledGate(JournalGate):
 
     def _defers(self, entry: Entry) -> bool:
         # What a planner is to read cannot wait.
-        is_for_planner = self._gated.must_trust or entry.request.tool.name == "observe"
+        tool = self._gated.tool
+        is_for_planner = self._gated.must_trust or (tool.labels_itself and tool.name in _FOR_A_PLANNER)
         can_wait = not (is_for_planner or self._would_tell) and self._can_show(entry)
         return can_wait and self._policy._approval(entry.decision.asks).defer
 

@@ -1,6 +1,6 @@
 """What two camel-deep agents add to A2A: a reply with its label, signed for one request.
 
-docs/remote.md gives the format. The statement travels as text, since A2A's own JSON may be rewritten
+docs/formats.md gives the format. The statement travels as text, since A2A's own JSON may be rewritten
 on the way: protobuf reorders keys, and makes every number a float.
 """
 
