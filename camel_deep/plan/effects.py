@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from copy import copy
 from typing import Any, NamedTuple
 
-from camel_deep.labels import CLEAN, Label, join
+from camel_deep.labels import CLEAN, Label, Trust, join
 from camel_deep.plan.heap import Cell, Dict, Frame, Mutable, Record, Region, Value, picked
 from camel_deep.plan.meter import Meter
 
 WHOLE = object()
+_PASSED = copy(Label.make(Trust.CHOSEN))
+"""Labels a parameter that is chosen, but whose caller names it for sure. A copy, so that no join makes it."""
 
 
 class NamedWrite(NamedTuple):
@@ -118,10 +121,27 @@ class Effects:
         return (self.flat or self.flatten()).regions
 
 
+def passed_by_name(value: Value, conditions: Label) -> Value:
+    """Put `conditions` on an argument that the callee may change, so that it still names one object.
+
+    The caller answers for that object alone, and the conditions go onto it anyway once its branch ends.
+    """
+    target, reference = value
+    if not isinstance(target, Mutable) or not _is_sure(reference):
+        return picked(value, conditions)
+    target.label = join(target.label, conditions)
+    # Which object it is can spell out a text too, through `is` or `type`.
+    return (target, _PASSED) if conditions.trust else value
+
+
+def _is_sure(reference: Label) -> bool:
+    return reference.is_open or reference is _PASSED
+
+
 def taint_object(value: Value, regions: Effects, label: Label, key: Any = WHOLE) -> None:
     """Label one object or entry. If data picked the object, label all in `regions` that it could be."""
     target, reference = value
-    if not reference.is_open:
+    if not _is_sure(reference):
         regions.taint([], label)
     elif key is not WHOLE and isinstance(target, Dict | Record):
         target.taint_entry(key, label)

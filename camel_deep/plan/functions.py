@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from camel_deep.labels import CLEAN, Label, join
+from camel_deep.plan.effects import passed_by_name
 from camel_deep.plan.expressions import Expressions, make_dict, make_set
-from camel_deep.plan.heap import NONE, Dict, Frame, List, Mutable, Value, picked
+from camel_deep.plan.heap import NONE, Dict, Frame, List, Value, picked
 from camel_deep.plan.library import operators
 from camel_deep.plan.library.attributes import set_attribute
 from camel_deep.plan.library.subscripts import set_item, store_known
@@ -118,8 +119,6 @@ class Functions(Expressions):
         outer, self.scope = self.scope, self.plan.names.scopes[node]
         body, new_frame = compile_body(), frame_maker(self.scope)
         self.scope = outer
-        # The caller answers for these by name, which holds only while their labels stay the caller's.
-        # So the conditions go onto the object, as they will anyway once the caller's branch ends.
         changed = [signature.names.index(name) for name in self.aliases.procedures[node].changed_parameters]
 
         def define(parent: Frame) -> Value:
@@ -131,9 +130,7 @@ class Functions(Expressions):
                 # Like any assignment, so that recursion cannot spell out a trusted value.
                 values_given, args = args, within(args, vm.pc)
                 for position in changed:
-                    if isinstance(target := values_given[position][0], Mutable):
-                        target.label = join(target.label, vm.pc)
-                        args[position] = values_given[position]
+                    args[position] = passed_by_name(values_given[position], vm.pc)
                 frame = new_frame(parent, args)
                 saved = vm.enter()
                 vm.depth += 1
@@ -284,7 +281,9 @@ class Functions(Expressions):
         inner = [self.expression(clause.iter) for clause in node.generators[1:]]
         iterate = [self.site(clause).iterate for clause in node.generators]
         # What an earlier clause depended on is in `local` already.
-        takes_conditions = _meets_picked_variables(self.scope, 0)
+        # A variable that other code can read shows how far this has got, as a second reader would see.
+        is_watched = any(variable.region for variable in self.scope.variables.values())
+        takes_conditions = is_watched or _meets_picked_variables(self.scope, 0)
         self.scope = outer
 
         def generate(frame: Frame, source: Iterator[Value], index: int) -> Iterator[Value]:

@@ -331,7 +331,8 @@ class Site:
             raise self.unforeseen()
 
     def check_advance(self, iterator: Iter) -> None:
-        """Stop unless skipping this operation would have labelled `iterator` too."""
+        """Count a reader. Stop unless skipping this operation would have labelled `iterator` too."""
+        iterator.readers += 1
         if iterator.mark.region not in self.runs.regions():
             raise self.unforeseen()
 

@@ -98,21 +98,28 @@ class Row(tuple[Value, ...]):
 
 
 class Iter(Mutable):
-    """An iterator. Its shape label covers how far it has got."""
+    """An iterator. Its shape label covers how far it has got.
 
-    __slots__ = ("name", "site", "source")
+    With one reader it only gives its elements in turn. Between several, conditions can deal them out and
+    so spell a text. Each step is then a change like any other, and takes on the conditions at once.
+    """
+
+    __slots__ = ("name", "readers", "site", "source")
 
     def __init__(self, region: Region, label: Label, site: Site, name: str, source: Iterator[Value]) -> None:
         super().__init__(region, label)
         self.site = site
         self.name = name
         self.source = source
+        self.readers = 0
 
     def __iter__(self) -> Iter:
         return self
 
     def __next__(self) -> Value:
         vm = self.site.vm
+        if self.readers > 1:
+            self.label = join(self.label, vm.pc)
         vm.depend(self.shape())
         vm.depth += 1
         vm.open_iterators += 1

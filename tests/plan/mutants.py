@@ -13,7 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 MUTANTS = tomllib.loads(Path(__file__).with_name("mutants.toml").read_text())
-TESTS = ["test_flows.py", "test_interpreter.py", "test_labels.py", "test_properties.py"]
+TESTS = ["test_flows.py", "test_interpreter.py", "test_labels.py", "test_spelling.py", "test_properties.py"]
 
 
 def first_failure(copy, tests):

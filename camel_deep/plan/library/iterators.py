@@ -307,10 +307,13 @@ def _groupby(site: Site, iterable: Value, key: Value = NONE) -> Value:
         value = site.invoke(key, item) if keyed else item
         return _Rank(site.plain(value), value)
 
+    def grouper(group: Iterator[Value]) -> Value:
+        made = site.new_iterator("_grouper", group)
+        made[0].readers += 1  # The next step of `groupby` uses it up.
+        return made
+
     groups = itertools.groupby(_Picked(site.vm, site.iterate(iterable)), rank)
-    return site.new_iterator(
-        "groupby", _tuples((first.value, site.new_iterator("_grouper", group)) for first, group in groups)
-    )
+    return site.new_iterator("groupby", _tuples((first.value, grouper(group)) for first, group in groups))
 
 
 class _Rank:

@@ -182,7 +182,9 @@ def _ordered_popitem(site: Site, self: Value, /, last: Value = (True, CLEAN)) ->
 def _move_to_end(site: Site, self: Value, /, key: Value, last: Value = (True, CLEAN)) -> Value:
     to_end = site.is_true(last)
     items = self[0].items
-    plain = _find(site, self, key)[0]
+    plain, label, _ = _find(site, self, key)
+    # The given key takes the old one's place, and equal keys can look different.
+    self[0].key_label = join(self[0].key_label, label)
     moved = {plain: items.pop(plain)}
     if not to_end:
         site.vm.spend(len(items) >> 3)
