@@ -17,7 +17,7 @@ Refuse = Callable[[ast.AST, str, str], None]
 class Variable:
     """A global, which has a `cell`, or a local, which has a `slot` in its scope's frames."""
 
-    __slots__ = ("assignments", "cell", "deleted", "name", "predefined", "region", "scope", "slot")
+    __slots__ = ("assignments", "cell", "deleted", "lost", "name", "predefined", "region", "scope", "slot")
 
     def __init__(self, name: str, scope: Scope | None, predefined: Any = UNBOUND) -> None:
         self.name = name
@@ -30,6 +30,8 @@ class Variable:
         """Set for a local that lives in a `Box`, since it can change while its frame is not running."""
         self.assignments = 0
         self.deleted = False
+        self.lost = False
+        """Whether an earlier turn's value could not be kept, which data inside it may have decided."""
 
 
 class Scope:

@@ -89,7 +89,7 @@ class Variables:
             if doubtful and vm.guarded:
                 vm.risk(value[1])
             if value[0] is UNBOUND:
-                if not doubtful:
+                if not doubtful or (variable.lost and vm.guarded):
                     raise Fatal("NameError", message)
                 raise site.error(error(message), CLEAN, decided=value[1])
             return value

@@ -88,6 +88,7 @@ class Carrier(Interpreter):
                 variable = self._global(name)
                 assert variable.cell is not None
                 held, label = values[name]
+                variable.lost = name in self.unset and self.unset[name].value != NEVER_SET
                 if variable.cell.value[0] is variable.predefined:
                     old = (variable.predefined if held is UNBOUND else held), label
                     variable.cell.value = picked(old, variable.cell.value[1])
@@ -140,6 +141,9 @@ class Carrier(Interpreter):
             why, told = self.unset.get(name, Part(NEVER_SET, CLEAN))
             group.unset[name] = Part(why, join(label, told).selected)
             return
+        if variable.predefined is not UNBOUND:
+            # Were it unfit, the name would mean the built-in again, and no error would stop a plan.
+            label = join(label, self.given.selected)
         try:
             group.cells[name] = writer.add((held, label))
         except Unfit as unfit:
