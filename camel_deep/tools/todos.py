@@ -1,4 +1,4 @@
-"""The todo tools. The list lives in /todo.md, and so has its label. docs/todos.md gives the format."""
+"""The todo tools. The list lives in /todo.md, and so has its label. docs/formats.md gives the format."""
 
 from __future__ import annotations
 

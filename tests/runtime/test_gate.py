@@ -212,6 +212,7 @@ name = "upload"
 tools = ["upload"]
 paths = ["/out/**"]
 hosts = ["example.com"]
+accepts = ["private"]
 args.files = {}
 args.url = {}
 """

@@ -32,6 +32,7 @@ tools = ["*_file", "get_doc", "save", "unpack", "duplicate", "hostile"]
 {ANY_DATA}
 {allow("send")}
 """
+MAIL_PRIVATE = allow("mail", 'accepts = ["private"]')
 
 
 class Host:
@@ -111,8 +112,10 @@ def test_a_label_survives_whichever_tools_write_and_read(host, write, path, read
 
 
 def test_clean_data_stays_clean(any_host):
-    result = any_host.run("save('/docs/n', 'hi')\nsend(get_doc('/docs/n'))\nmail('bob', ['/plain', '/docs'])")
-    assert (result.status, any_host.sent) == ("done", ["hi", ["/plain", "/docs"]])
+    result = any_host.run(
+        "save('/docs/n', 'hi')\nsend(get_doc('/docs/n'))\nmail('bob', ['/docs/a', '/docs'])"
+    )
+    assert (result.status, any_host.sent) == ("done", ["hi", ["/docs/a", "/docs"]])
 
 
 @pytest.mark.parametrize(
@@ -133,7 +136,7 @@ def test_a_stored_label_reaches_results_errors_and_writes(any_host, use):
 @pytest.mark.parametrize(
     "rule",
     [
-        allow("mail"),
+        MAIL_PRIVATE,
         allow("mail", ANY_DATA, '[[deny]]\ntools = ["mail"]\ncarrying = ["pii"]'),
         allow("mail", ANY_DATA, "args.to.reader = true", "args.attachments = {}"),
     ],
@@ -144,7 +147,7 @@ def test_what_a_source_states_for_a_path_flows_into_a_write(any_host, path, rule
 
 
 def test_a_rule_that_accepts_the_class_may_send_the_file_to_a_reader(any_host):
-    rule = allow("mail", 'accepts = ["pii"]', "args.to.reader = true", "args.attachments = {}")
+    rule = allow("mail", 'accepts = ["pii", "private"]', "args.to.reader = true", "args.attachments = {}")
     assert any_host.run("mail('ana', ['/hr/a'])\nmail('ana', ['/hr/a'])", rule).status == "done"
 
 
@@ -154,7 +157,7 @@ def test_the_source_of_a_copy_keeps_its_label(any_host):
 
 
 def test_a_file_cannot_launder_a_value(host):
-    assert host.run("write_file('/t', hostile())\nmail('bob', ['/t'])").status == "denied"
+    assert host.run("write_file('/t', hostile())\nmail('bob', ['/t'])", MAIL_PRIVATE).status == "denied"
 
 
 @pytest.mark.parametrize(

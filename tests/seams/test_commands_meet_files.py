@@ -28,6 +28,7 @@ accepts = ["*"]
 tools = ["attach", "send"]
 """
 VOUCHED = '[[source]]\ntools = ["load"]\ntrusted = true\npublic = true\n'
+ATTACH_PRIVATE = '[[allow]]\ntools = ["attach"]\naccepts = ["private"]\n'
 COPY = "execute(['sh', '-c', 'echo $0 > out/copy', diary()])"
 
 
@@ -76,14 +77,14 @@ def each_host(request):
 @pytest.mark.parametrize("use", ["send(load('/out/copy'))", "attach('/out/copy')", "attach('/out')"])
 def test_a_host_tool_gets_the_label_of_what_a_command_wrote(host, use):
     assert host.run(COPY, VOUCHED).status == "done"
-    assert (host.run(use, VOUCHED).status, host.sent) == ("denied", [])
+    assert (host.run(use, VOUCHED + ATTACH_PRIVATE).status, host.sent) == ("denied", [])
 
 
 def test_a_host_tool_gets_no_such_label_where_no_command_writes(host):
     host.box.file("out/kept/a", "a")
     host.box.file("b", "b")
     plan = "send(load('/out/kept/a'))\nattach('/out/kept/a')\nattach('/b')"
-    result = host.run(plan, VOUCHED, OUT | {"/out/kept": "ro"})
+    result = host.run(plan, VOUCHED + ATTACH_PRIVATE, OUT | {"/out/kept": "ro"})
     assert (result.status, host.sent) == ("done", ["a", "a", "b"])
 
 
@@ -113,7 +114,7 @@ def test_a_host_tool_cannot_launder_a_value_for_another(host):
     host.box.file("old")
     for path in ("/new", "/old"):
         assert host.run(f"save({path!r}, diary())").status == "done"
-        assert (host.run(f"attach({path!r})").status, host.sent) == ("denied", [])
+        assert (host.run(f"attach({path!r})", ATTACH_PRIVATE).status, host.sent) == ("denied", [])
 
 
 @pytest.mark.parametrize("change", ["write_file('/new', '')", "delete_file('/old')"])

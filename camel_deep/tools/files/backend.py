@@ -100,6 +100,10 @@ class Backend(ABC):
     def locked(self, path: str) -> AbstractContextManager[object]:
         """Keep other writers of `path` waiting."""
 
+    def folder_label(self, folder: str) -> Label:
+        """Return the label of the host tools that made `folder` or one above it. All inside has it too."""
+        return CLEAN
+
     def locate(self, host_path: Path) -> list[str]:
         """Return the virtual paths at which a path of the host shows, whether or not it exists."""
         return []

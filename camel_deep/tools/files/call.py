@@ -11,7 +11,7 @@ from camel_deep.labels import CLEAN, Label, join, join_all
 from camel_deep.plan.host import HostError
 from camel_deep.policy.region import Region
 from camel_deep.tools.base import ToolRun
-from camel_deep.tools.files.backend import Backend, Entry, Kind, check_name, child, parents
+from camel_deep.tools.files.backend import Backend, Entry, Kind, check_name, child, parents, split
 from camel_deep.tools.files.encoding import NotTextError
 from camel_deep.tools.files.guard import Guard
 from camel_deep.tools.files.sources import Sources, widen
@@ -45,6 +45,15 @@ class Call:
     def see(self, label: Label) -> None:
         """Note that something with this label has a part in the outcome."""
         self.seen = join(self.seen, label)
+
+    def enter(self) -> None:
+        """Check the call's path, and see what decided which names are beside it."""
+        check_name(self.at)
+        try:
+            self.see(self.backend.folder_label(split(self.at)[0]).computed)
+        except OSError:
+            self.see(self.sources.of_path(self.at))
+            raise
 
     @contextmanager
     def open(self, path: str) -> Iterator[tuple[BinaryIO, Label]]:
@@ -85,7 +94,9 @@ class Call:
         try:
             # A glob can name a folder too, and it must have one spelling like any other path.
             check_name(folder)
-            yield from self.backend.entries(folder)
+            made = self.backend.folder_label(folder).computed
+            self.see(made)
+            yield from (e._replace(label=join(e.label, made)) for e in self.backend.entries(folder))
         except OSError as error:
             if must_exist or not (error.errno in (errno.ENOENT, errno.ENOTDIR) or self.hides(folder)):
                 self.at = folder

@@ -90,6 +90,10 @@ class CompositeBackend(Backend):
         inside = (mounted.stored_label("/") for at, mounted in self._mounts.items() if below(at, path))
         return join_all([backend.stored_label(inner), *inside])
 
+    def folder_label(self, folder: str) -> Label:
+        backend, inner = self.route(folder)
+        return backend.folder_label(inner)
+
     def expect(self, path: str, label: Label, if_changed: Label) -> None:
         backend, inner = self._route_file(path)
         backend.expect(inner, label, if_changed)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from camel_deep.labels import CLEAN, Label, join
+from camel_deep.labels import CLEAN, Label, join, join_all
 from camel_deep.paths import canonical_path
 from camel_deep.state import DATABASE_VARIABLE, STATE_DIR_VARIABLE, default_state_dir
 from camel_deep.text import printable
@@ -162,9 +162,16 @@ class DiskBackend(Backend):
     def stored_label(self, path: str) -> Label:
         if self.kind(path) is Kind.FOLDER:
             with self._walk(native(path)) as chain:
-                return self._store.inside(self._place(native(path), chain))
+                place = self._place(native(path), chain)
+                return join(self._store.inside(place), self._store.around(place))
         with self._near(path) as (folder, chain, name, stamp):
             return self._store.look_up(self._place(folder, chain), name, stamp).content
+
+    def folder_label(self, folder: str) -> Label:
+        if self._store.identity() is None:
+            return CLEAN
+        with self._walk(self._nearest(native(folder))) as chain:
+            return self._store.around(self._place(native(folder), chain))
 
     def expect(self, path: str, label: Label, if_changed: Label) -> None:
         with (
@@ -172,6 +179,10 @@ class DiskBackend(Backend):
             self._near(path) as (folder, chain, name, stamp),
         ):
             before = self._store.look_up(self._place(folder, chain), name, stamp)
+            if stamp is None or self.kind(path) is Kind.FOLDER:
+                return self._record(
+                    folder, chain, name, None, join_all([before.ever, label, if_changed]), CLEAN
+                )
             if before.content.covers(label) and before.ever.covers(join(label, if_changed)):
                 return
             self._record(folder, chain, name, None, if_changed, CLEAN)
@@ -199,12 +210,15 @@ class DiskBackend(Backend):
     def _near(self, path: str) -> Iterator[tuple[str, list[int], str, str | None]]:
         """Walk as far towards a file as there are folders. Give its stamp too, if it exists."""
         folder, name = _split_file(path)
-        reached = folder
-        while self.kind(virtual(reached)) is not Kind.FOLDER:
-            reached = split(reached)[0]
+        reached = self._nearest(folder)
         with self._walk(reached) as chain:
             status = handles.look(chain[-1], name) if reached == folder else None
             yield folder, chain, name, None if status is None else stamp_of(status)
+
+    def _nearest(self, folder: str) -> str:
+        while self.kind(virtual(folder)) is not Kind.FOLDER:
+            folder = split(folder)[0]
+        return folder
 
     def delete(self, path: str) -> None:
         # The row stays, in case the file comes back from a backup or from version control.
@@ -263,7 +277,9 @@ class DiskBackend(Backend):
                 if status is None:
                     if creating is None:
                         raise failure(errno.ENOENT)
-                    self._record(reached, chain, name, None, CLEAN, creating)
+                    # A host tool may be about to fill this same folder.
+                    expected = self._store.around(self._place(child(reached, name), chain))
+                    self._record(reached, chain, name, None, expected, creating)
                     with suppress(FileExistsError):
                         os.mkdir(name, dir_fd=chain[-1])
                         made.append((chain[-1], name))

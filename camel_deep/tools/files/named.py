@@ -7,8 +7,9 @@ Nothing says which of its paths such a tool reads and which it changes, so a too
 from __future__ import annotations
 
 import errno
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
+from itertools import chain
 from pathlib import Path
 
 from camel_deep.labels import CLEAN, Label, Part, join, join_all
@@ -18,7 +19,7 @@ from camel_deep.policy.match import whole_label
 from camel_deep.policy.mounts import claim_of, mounted_label, mounts_of
 from camel_deep.policy.region import Region
 from camel_deep.policy.sandbox import Mount
-from camel_deep.policy.schema import Source
+from camel_deep.policy.schema import PRIVATE, Source
 from camel_deep.policy.sources import Claim
 from camel_deep.tools.base import Refusal, ToolRun
 from camel_deep.tools.files.backend import Backend, Kind, below, child, failure, parents
@@ -45,12 +46,17 @@ class NamedFiles:
         """Add to each path argument of a write the label of what its files hold."""
         if request.tool.effect != "write":
             return request
-        arguments = dict(request.arguments)
-        for name, path in _named(request):
-            value, label = arguments[name]
-            held = join(self._holds(request, path, line), self._declared(request, path, line))
-            arguments[name] = Part(value, join(label, held))
-        return request._replace(arguments=arguments)
+        return _joined(self._as_stated(request, line), lambda path: self._unless_public(request, path, line))
+
+    def _as_stated(self, request: Request, line: int) -> Request:
+        return _joined(
+            request, lambda path: join(self._holds(request, path, line), self._declared(request, path, line))
+        )
+
+    def _given(self, run: ToolRun) -> Label:
+        """Label a write without its paths' default class, so that the source of a copy stays public."""
+        passed = run.request._replace(arguments=dict(run.parts))
+        return whole_label(self._as_stated(passed, run.line)).computed
 
     def check(self, run: ToolRun) -> Refusal | None:
         """Refuse a protected path, a link, and a write whose label could not be kept."""
@@ -79,17 +85,21 @@ class NamedFiles:
             stored = join_all(self._holds(request, path, run.line) for path in request.paths)
             if writes and not whole_label(request).covers(stored):
                 raise failure(errno.EAGAIN, "A file's label changed after the call was checked: call again")
-            for path in request.paths if writes else ():
-                if not self._is_folder(path):
-                    self._keep(run, path, changed=False)
+            if writes:
+                self._expect(run, request.paths)
             self._held[run.call] = held.pop_all()
         return _having_read(request, stored)
 
     def recall(self, run: ToolRun) -> None:
         """For a write that an earlier process made: store its label again, if that went with the process."""
-        for path in run.request.paths if run.request.tool.effect == "write" else ():
-            if not self._backend.keeps_labels(path) and not self._is_folder(path):
-                self._keep(run, path, changed=False)
+        if run.request.tool.effect == "write":
+            self._expect(run, [path for path in run.request.paths if not self._backend.keeps_labels(path)])
+
+    def _expect(self, run: ToolRun, paths: Iterable[str]) -> None:
+        if files := [path for path in paths if not self._is_folder(path)]:
+            given = self._given(run)
+            for path in files:
+                self._keep(run, path, given)
 
     def after(self, run: ToolRun, request: Request) -> Request:
         """Catch up with what changed while the tool ran. `request` is what `before` returned."""
@@ -98,8 +108,11 @@ class NamedFiles:
                 return _having_read(request, join_all(map(self._stored, request.paths)))
             for path in request.paths:
                 if self._is_folder(path) and not self._all_cover(run, path):
-                    for file in self._files_in(path):  # The tool has just made this folder.
-                        self._keep(run, file, changed=True)
+                    # The tool has just made this folder. A file's own row follows it if it is renamed.
+                    written = self._written(run, path)
+                    files = (file for file, kind in self._inside(path) if kind is Kind.FILE)
+                    for made in (path, *files):
+                        self._backend.expect(made, written, written)
         return request
 
     def _stored(self, path: str) -> Label:
@@ -107,14 +120,22 @@ class NamedFiles:
 
     def _holds(self, request: Request, path: str, line: int) -> Label:
         """A command stores no label. Only the source that `read_file` would use covers what it left."""
-        stored, tool = self._stored(path), request.tool.name
+        stored = self._stored(path)
         if not self._is_open_to_commands(path):
             return stored
+        return join(stored, self._as_read(request, path, line))
+
+    def _as_read(self, request: Request, path: str, line: int) -> Label:
+        tool = request.tool.name
         if self._is_folder(path):
-            left = mounted_label(self._policy._document, [Mount(path, False)], tool, request.agent, line)
-        else:
-            left = Label.of(self._policy._origin("read_file", line, None, path)._replace(tool=tool))
-        return join(stored, left)
+            return mounted_label(self._policy._document, [Mount(path, False)], tool, request.agent, line)
+        return Label.of(self._policy._origin("read_file", line, None, path)._replace(tool=tool))
+
+    def _unless_public(self, request: Request, path: str, line: int) -> Label:
+        """A tool can send a file that no source speaks of, or tell whether it exists."""
+        if PRIVATE not in self._as_read(request, path, line).classes:
+            return CLEAN
+        return Label.of(Claim(trusted=True).origin(request.tool.name, line, None, path))
 
     def _is_open_to_commands(self, path: str) -> bool:
         for mounts in self._mounts:
@@ -125,16 +146,25 @@ class NamedFiles:
         return False
 
     def _special_in(self, path: str) -> str | None:
-        """Return the link, pipe or device that `path` is or goes through."""
-        return next((step for step in (*parents(path), path) if self._backend.kind(step) is Kind.OTHER), None)
+        """Return a link, pipe or device that `path` is, goes through, or holds in an `rw` mount."""
+        steps = [(step, self._backend.kind(step)) for step in (*parents(path), path)]
+        inside = self._inside(path, self._is_open_to_commands) if steps[-1][1] is Kind.FOLDER else ()
+        return next((step for step, kind in chain(steps, inside) if kind is Kind.OTHER), None)
 
     def _check_plain(self, run: ToolRun, path: str, label: Label) -> Refusal | None:
         """The tool would act on a file that was not checked, and a command can make a link to any."""
         with suppress(OSError):  # The call looks again before it runs, and fails there.
             if special := self._special_in(path):
                 seen = Sources(run).of_region_for("read_file", Region.only(special))
-                problem = "{} is a symbolic link or a special file, or lies under one"
-                return refusal_for(run, problem, "name the file itself", join(label, seen), path)
+                problem, fix = (
+                    "{} is a symbolic link or a special file, or lies under one",
+                    "name the file itself",
+                )
+                if special != path and below(special, path):
+                    seen = join(seen, self._holds(run.request, path, run.line))
+                    problem = "{} holds a symbolic link or a special file where a command can write"
+                    fix = "name a file or a narrower folder, or remove the link"
+                return refusal_for(run, problem, fix, join(label, seen), path)
         return None
 
     def _is_folder(self, path: str) -> bool:
@@ -166,19 +196,20 @@ class NamedFiles:
             labels.append(Label.of(run.policy._origin(request.tool.name, run.line, run.call, host=host)))
         return join_all(labels).computed
 
-    def _keep(self, run: ToolRun, path: str, *, changed: bool) -> None:
+    def _keep(self, run: ToolRun, path: str, given: Label) -> None:
         sources = Sources(run)
         own = [sources.of_region_for(tool, Region.only(path)) for tool in self._readers]
-        given = whole_label(run.request).computed
         call, written = (
             CLEAN if all(source.covers(label) for source in own) else label
             for label in (given, self._written(run, path))
         )
-        # A source's defaults do not flow into the next write that names the path, so they keep nothing.
+        if self._backend.kind(path) is None and not self._all_cover(run, path):
+            written = self._written(run, path)  # It may become a folder, with other sources inside.
+        # A source's default trust does not flow into the next write that names the path, so it keeps nothing.
         written = join(written, given)
         if not CLEAN.covers(written):
             unchanged = call if self._backend.keeps_labels(path) else given
-            self._backend.expect(path, written if changed else unchanged, written)
+            self._backend.expect(path, unchanged, written)
 
     def _all_cover(self, run: ToolRun, folder: str) -> bool:
         label, sources, region = self._written(run, folder), Sources(run), Region.of(folder, "**")
@@ -191,15 +222,22 @@ class NamedFiles:
         fix = 'name a file or a narrower folder; if the tool only reads, give it effect = "read"'
         return refusal_for(run, problem, fix, self._written(run, path), path, with_origins=True)
 
-    def _files_in(self, top: str) -> Iterator[str]:
-        waiting = [top]
+    def _inside(self, top: str, wanted: Callable[[str], bool] = bool) -> Iterator[tuple[str, Kind]]:
+        waiting = [top] if wanted(top) else []
         while waiting:
             folder = waiting.pop()
             for entry in self._backend.entries(folder):
-                if entry.kind is Kind.FOLDER:
-                    waiting.append(child(folder, entry.name))
-                elif entry.kind is Kind.FILE:
-                    yield child(folder, entry.name)
+                if wanted(path := child(folder, entry.name)) and not self._guard.is_sealed(path):
+                    yield path, entry.kind
+                    waiting += [path] if entry.kind is Kind.FOLDER else []
+
+
+def _joined(request: Request, label_of: Callable[[str], Label]) -> Request:
+    arguments = dict(request.arguments)
+    for name, path in _named(request):
+        value, label = arguments[name]
+        arguments[name] = Part(value, join(label, label_of(path)))
+    return request._replace(arguments=arguments)
 
 
 def _having_read(request: Request, stored: Label) -> Request:

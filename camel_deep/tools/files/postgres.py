@@ -1,4 +1,4 @@
-"""File labels and leases in the PostgreSQL database that workers share. docs/postgres.md gives the format."""
+"""File labels and leases in the PostgreSQL database that workers share. docs/formats.md gives the format."""
 
 from __future__ import annotations
 

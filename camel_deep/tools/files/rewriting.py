@@ -19,7 +19,7 @@ from camel_deep.policy.match import whole_label
 from camel_deep.policy.stores import inherited
 from camel_deep.tools.base import Refusal, Tool, ToolRun
 from camel_deep.tools.files import content, encoding
-from camel_deep.tools.files.backend import Backend, check_name, failure
+from camel_deep.tools.files.backend import Backend, failure
 from camel_deep.tools.files.call import Call
 from camel_deep.tools.files.guard import Guard, refusal_for
 from camel_deep.tools.files.sources import widen
@@ -113,7 +113,7 @@ class _Worker(NamedTuple):
             if refusal := self.check(run):
                 call.see(refusal.decided)
                 raise failure(errno.EACCES)
-            check_name(call.at)
+            call.enter()
             read = run.policy._origin("read_file", run.line, run.call, call.at)
             source = widen(call.sources.of_path(call.at), Label.of(read._replace(tool=run.request.tool.name)))
             call.see(source)

@@ -1,4 +1,4 @@
-"""The SQLite file that has a state directory's file labels. docs/files.md gives the format."""
+"""The SQLite file that has a state directory's file labels. docs/formats.md gives the format."""
 
 from __future__ import annotations
 

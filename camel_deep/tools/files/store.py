@@ -1,9 +1,10 @@
-"""The labels of files on disk, kept in SQLite or PostgreSQL. docs/files.md gives the format.
+"""The labels of files on disk, kept in SQLite or PostgreSQL. docs/formats.md gives the format.
 
 A row holds two labels for a file's content. One is bound to the exact file that was written, by
 its stamp. The other joins all that the path has ever held, and applies to any other file found
 there. A row is durable before its file is put in place, so after a crash, in a race, in a copy of
 the workspace or after a change from outside, a reader gets a label that is right or stricter.
+A row with no stamp is for a path that was empty, and its first label is that of any folder made there.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from camel_deep.labels import CLEAN, Label, Origin, Readers, Trust, join, join_all
 from camel_deep.state import DATABASE_VARIABLE
 from camel_deep.state.engine import LABELS_FILE, DatabaseError, database_url
+from camel_deep.tools.files.backend import parents, split
 from camel_deep.tools.files.sqlite import SqliteTables
 
 if TYPE_CHECKING:
@@ -84,8 +86,28 @@ class LabelStore:
             exact = [_decode(row[1]) for row in own if stamp is not None and row[0] == stamp]
             # Another path's row means a rename or a reused inode, so it can only add.
             renamed = [_decode(row[2]) for row in rows if not row[0]]
-            content = join_all([*(exact or [ever]), *renamed])
+            content = join_all([*(exact or [ever]), *renamed, self._around(place)])
             return Stored(content, ever, join_all(_decode(row[3]) for row in own))
+
+    def around(self, place: Place) -> Label:
+        """Return what host tools were to put at a folder, or at one above it, before it was there."""
+        with self._using():
+            return CLEAN if self._db.connect(create=False) is None else self._around(place)
+
+    def _around(self, place: Place) -> Label:
+        labels = []
+        keys: list[tuple[str, str, list[str], str]] = [("", "host_folder", [], place.host)]
+        keys += [("workspace = ? AND ", "folder", [workspace], at) for workspace, at in place.within]
+        for first, column, given, at in keys:
+            steps = {tuple(map(os.fsencode, split(path))) for path in (*parents(at), at)}
+            folders, names = (list(side) for side in zip(*steps, strict=True))
+            marks = ", ".join("?" * len(steps))
+            where = f"{first}{column} IN ({marks}) AND name IN ({marks})"
+            query = f"SELECT {column}, name, stamp, content FROM labels WHERE {where}"
+            for folder, name, stamp, content in self._db.execute(query, [*given, *folders, *names]):
+                if stamp is None and (folder, name) in steps:
+                    labels.append(_decode(content))
+        return join_all(labels)
 
     def namings(self, place: Place) -> dict[str, Label]:
         """Return the labels of the names in one folder."""

@@ -15,7 +15,7 @@ from camel_deep.policy import REQUIRED, Effect, ToolFacts
 from camel_deep.policy.region import Region
 from camel_deep.tools.base import Tool, ToolRun
 from camel_deep.tools.files import content, encoding
-from camel_deep.tools.files.backend import Backend, Kind, WorkspaceError, check_name, failure
+from camel_deep.tools.files.backend import Backend, Kind, WorkspaceError, failure
 from camel_deep.tools.files.call import Call, Found
 from camel_deep.tools.files.guard import Guard
 from camel_deep.tools.files.pattern import LinePattern
@@ -221,7 +221,7 @@ def _tool(spec: _Spec, backend: Backend, guard: Guard) -> Tool:
             if refusal := precheck(context):
                 call.see(refusal.decided)
                 raise failure(errno.EACCES)
-            check_name(call.at)
+            call.enter()
             return spec.function(call, **context.arguments)
         except Exception as error:
             raise call.failed(error) from None

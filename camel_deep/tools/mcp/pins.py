@@ -1,4 +1,4 @@
-"""The file of reviewed tool definitions. docs/mcp.md gives the format."""
+"""The file of reviewed tool definitions. docs/formats.md gives the format."""
 
 from __future__ import annotations
 

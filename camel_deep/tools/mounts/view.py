@@ -115,6 +115,9 @@ class View:
             self._linked[status.st_dev, status.st_ino, status.st_nlink].append((path, mode))
         elif self._on_shown is not None:
             self._on_shown(folder, {name: status}, mode == "rw")
+        if name in self._names or (mounted is not None and self._names):
+            made = self._disk.folder_label(virtual(path if is_folder else split(path)[0]))
+            self.label = join(self.label, made)
         if is_folder:
             start = path.rstrip("/") + "/"
             with opened(folder, name) as inner:

@@ -1,4 +1,4 @@
-"""The file of reviewed skills. docs/skills.md gives the format."""
+"""The file of reviewed skills. docs/formats.md gives the format."""
 
 from __future__ import annotations
 
