@@ -34,8 +34,10 @@ from camel_deep.serve.approvals import Approvals
 from camel_deep.serve.files import Workspaces
 from camel_deep.serve.limits import Declined, ServiceLimits
 from camel_deep.serve.records import CONTEXT_KEY, Records, Report, Session
+from camel_deep.serve.sharing import check_shared
 from camel_deep.serve.tokens import Caller
 from camel_deep.tools.files import Backend
+from camel_deep.tools.memory import memory_paths
 
 T = TypeVar("T")
 logger = logging.getLogger("camel_deep")
@@ -109,6 +111,8 @@ class Service:
         self._talk.planner.check()
         self._talk.quarantine.check()
         self.policy = self._talk.setup.policy
+        if settings.files is None:
+            check_shared(self.policy, memory_paths(self._talk.setup.guidance.memory))
         self.records = Records(agent.name, Path(self._talk.setup.state_dir or ""))
         self.approvals = Approvals(self.records, self.policy)
         self._files = settings.files and Workspaces(settings.files, limits.file_bytes)
