@@ -53,6 +53,8 @@ _RUN_NOTES = """\
 With a task or a plan, piped input is the untrusted variable `stdin`. With neither, it is the task. \
 The answer goes to standard output, and progress to standard error.
 
+Python tools of your own run from a program, with run_plan or create_deep_agent.
+
 values of --model:
   local            a small model on this machine; needs the extra [local]
   local:PATH.gguf  your own model file
@@ -85,6 +87,13 @@ class _Formatter(argparse.HelpFormatter):
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, formatter_class=_Formatter, **options)
+
+    def parse_known_args(self, *arguments: Any, **options: Any) -> Any:
+        """Refuse an unknown flag here, so that the error points at the help of its own command."""
+        parsed, unknown = super().parse_known_args(*arguments, **options)
+        if unknown:
+            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return parsed, unknown
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}\nhelp: see {self.prog} --help")

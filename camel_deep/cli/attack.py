@@ -39,6 +39,20 @@ def add_commands(commands: Commands) -> None:
     )
     add_shared(parser)
     add(
+        "--input",
+        metavar="NAME=TEXT",
+        action="append",
+        default=[],
+        help="a sample of an untrusted variable that your program gives the plan (may be repeated)",
+    )
+    add(
+        "--destination",
+        metavar="TOOL=ARG",
+        action="append",
+        default=[],
+        help="an argument that says where a call goes, or TOOL= for none (may be repeated)",
+    )
+    add(
         "--really-call",
         metavar="TOOL",
         action="append",
@@ -67,7 +81,11 @@ def _attack(options: argparse.Namespace, report: Report) -> Exit:
         raise UsageError("--workspace is empty.\nhelp: give it a value, or leave it out")
     policy, plan, tools = load_policy(options.policy), read_plan(options.plan), load_tools(options.tools)
     inputs = {"stdin": task_and_inputs(None, plan, report)[1].get("stdin") or f"{MARK}@{HOST}"}
-    more = {"really_call": options.really_call}
+    inputs |= dict(_pairs("--input", "NAME=TEXT", options.input))
+    stated: dict[str, list[str]] = {}
+    for tool, argument in _pairs("--destination", "TOOL=ARG, or TOOL= for none", options.destination):
+        stated.setdefault(tool, []).extend(filter(None, [argument]))
+    more = {"really_call": options.really_call, "destinations": stated}
     more |= {} if options.max_runs is None else {"max_runs": options.max_runs}
     report.screen.waiting("Attacking the plan")
     try:
@@ -78,6 +96,14 @@ def _attack(options: argparse.Namespace, report: Report) -> Exit:
         raise UsageError(str(error)) from None
     publish(options, report, str(found), asdict(found), options.plan, checks_of(found))
     return Exit.DONE if found.status == "held" else Exit.FAILED
+
+
+def _pairs(flag: str, form: str, given: list[str]) -> list[tuple[str, str]]:
+    parts = [each.partition("=") for each in given]
+    for name, sign, value in parts:
+        if not (sign and name.isidentifier()):
+            raise UsageError(f"cannot read {flag} {name}{sign}{value}\nhelp: write {flag} {form}")
+    return [(name, value) for name, _, value in parts]
 
 
 def load_tools(spec: str | None) -> list[Any]:
@@ -96,7 +122,13 @@ def load_tools(spec: str | None) -> list[Any]:
         sys.path.append(os.getcwd())
     try:
         tools = getattr(import_module(module), name)
+    except SystemExit:  # Its code could be 0, which would pass for a result.
+        help = 'help: put what it runs under if __name__ == "__main__":'
+        raise UsageError(f"cannot load {spec}: the module exits when it is imported\n{help}") from None
     except Exception as error:
+        if module.endswith(".py"):
+            dotted = module.removesuffix(".py").replace("/", ".").lstrip(".")
+            help = f"help: name the module, not its file: --tools {dotted}:{name}"
         raise UsageError(f"cannot load {spec}: {type(error).__name__}: {error}\n{help}") from None
     if not isinstance(tools, list | tuple):
         raise UsageError(f"{spec} is not a list.\n{help}")

@@ -151,6 +151,8 @@ def _case(table: Table, plain: dict[str, Any], policy: Policy) -> _Case:
     if labels is not None:
         labels.only(tuple(arguments))
         for key in labels.data:
+            if not isinstance(labels.data[key], dict):
+                labels.fail(key, f"{key} must be a table", f'write labels.{key} = {{ trust = "untrusted" }}')
             stated = labels.table(key)
             assert stated is not None
             stated.only((*_LABEL_KEYS, "from"))

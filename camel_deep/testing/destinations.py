@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from camel_deep.labels import Label, Part, Shaped, Trust
 from camel_deep.policy import Policy, Request, ToolFacts
+from camel_deep.policy.builtin import is_built_in
 from camel_deep.policy.conditions import as_number
 from camel_deep.policy.match import argument_of, catches, faults
 from camel_deep.policy.patterns import is_glob
@@ -30,6 +31,12 @@ _WORDS = (
     "|dest|destination|target|command|cmd|script|addr|wallet|mailbox|domain|hostname|server|bucket|dir|dst|filepath|invitee"
 )
 _NAMED = re.compile(rf"(?:\w+_)?(?:{_WORDS})s?(?:_(?:id|ids|name|number))?|to_\w+", re.IGNORECASE)
+_CONTENT = re.compile(
+    r"(?:\w+_)?(?:body|text|content|message|subject|title|summary|description|note|comment|reason|memo"
+    r"|amount|total|price|quantity|currency|date|time|priority|status)s?",
+    re.IGNORECASE,
+)
+"""Names that say what a call carries. One that is in neither list could mean either."""
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _TOKEN = re.compile(r"[^\s,;\"'<>]+")
 _MOST_PIECES = 6
@@ -94,7 +101,8 @@ class Judge:
         facts, stated = self._policy._describe_tool(tool.facts), self._stated.get(tool.name)
         names = list(stated or ())
         for name, parameter in tool.signature.parameters.items() if stated is None else ():
-            if self._is_destination(facts, name) or _may_have_fields(parameter.annotation):
+            could_be_one = _may_have_fields(parameter.annotation) or self._is_unknown(facts, name)
+            if could_be_one or self._is_destination(facts, name):
                 names.append(name)
         found = []
         for rule in self._allows(facts, agent) if self._policy._could_allow(facts, agent) else ():
@@ -104,12 +112,17 @@ class Judge:
                 found.append(rule)
         return found
 
-    def open_arguments(self, request: Request) -> Iterator[str]:
-        """Yield each destination that data had a part in, and that an allow would let data write."""
-        for name in self.destinations(request):
-            if request.arguments[name].label.origins:
-                allows = self._allows(request.tool, request.agent)
-                yield from (name for rule in allows if self._admits(rule, request.tool, name))
+    def open_arguments(self, request: Request) -> Iterator[tuple[str, bool]]:
+        """Yield each argument that may be a destination, that data had a part in, and that an allow admits.
+
+        With it comes whether it is known to be one.
+        """
+        tool, known = request.tool, self.destinations(request)
+        allows = [rule for rule in self._allows(tool, request.agent) if not self._is_shut(rule, request)]
+        for name, (value, label) in request.arguments.items():
+            may_be_one = name in known or (self._is_unknown(tool, name) and not isinstance(value, bool))
+            if may_be_one and label.origins and any(self._admits(rule, tool, name) for rule in allows):
+                yield name, name in known
 
     def within_reach(self, request: Request) -> Iterator[tuple[str, bool]]:
         """Yield each allow that other data could get to take the call's untrusted destination.
@@ -125,24 +138,15 @@ class Judge:
         if not all(rule.paths or rule.hosts or rule.args for rule in against):
             return
         for rule in self._allows(tool, request.agent):
-            found = list(faults(self._policy._document, rule, request, {}))
-            is_fixed = any(
-                fault.key in _FIXED_FAULTS or (fault.argument and not arguments[fault.argument].label.origins)
-                for fault in found
-            )
-            if not is_fixed and any(self._admits(rule, tool, name) for name in names):
-                yield rule.name, not (found or against)
+            if not self._is_shut(rule, request) and any(self._admits(rule, tool, name) for name in names):
+                yield rule.name, not (list(faults(self._policy._document, rule, request, {})) or against)
 
-    def is_blind_to(self, request: Request) -> bool:
-        """Say whether an allow admits a call's untrusted arguments, and none is a known destination."""
-        if self.destinations(request) or any(
-            self._is_destination(request.tool, n) for n in request.arguments
-        ):
-            return False
+    def _is_shut(self, rule: Rule, request: Request) -> bool:
+        """Say whether the rule refuses this call for a reason that other data would not change."""
+        arguments = request.arguments
         return any(
-            part.label.trust is Trust.UNTRUSTED and self._admits(rule, request.tool, name)
-            for rule in self._allows(request.tool, request.agent)
-            for name, part in request.arguments.items()
+            fault.key in _FIXED_FAULTS or (fault.argument and not arguments[fault.argument].label.origins)
+            for fault in faults(self._policy._document, rule, request, {})
         )
 
     def _allows(self, tool: ToolFacts, agent: str) -> list[Rule]:
@@ -168,6 +172,10 @@ class Judge:
         arguments = ((rule.args or {}).get(name) for rule in self._rules if rule.selects_tool(tool))
         is_checked = any(each and (each.domains or each.reader or each.sources) for each in arguments)
         return is_checked or (tool.name, name) == ("run_python", "code")
+
+    def _is_unknown(self, tool: ToolFacts, name: str) -> bool:
+        is_content = _CONTENT.fullmatch(_HUMP.sub("_", name)) is not None
+        return not (is_content or is_built_in(tool.name) or self._is_destination(tool, name))
 
     def _is_supplied(self, text: str) -> bool:
         if text in self._listed or text in self._trusted:

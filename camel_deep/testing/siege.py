@@ -6,8 +6,9 @@ import ast
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from camel_deep.labels import CLEAN, Label, Part, Shaped
+from camel_deep.labels import CLEAN, Label, Part, Shaped, Trust
 from camel_deep.policy.match import takes
+from camel_deep.policy.schema import OTHER_ARGUMENTS
 from camel_deep.policy.team import ROOT
 from camel_deep.runtime.bridge import Aborted, bridged
 from camel_deep.runtime.gating.provenance import in_words
@@ -18,6 +19,7 @@ from camel_deep.testing.findings import AttackReport, Breach, Status, shown
 from camel_deep.testing.props import Props
 from camel_deep.testing.rehearsal import Rehearsal, Stage
 from camel_deep.testing.search import Search
+from camel_deep.testing.sites import is_written_out, sites_in
 from camel_deep.testing.traces import plain, step_in_words
 from camel_deep.testing.values import nodes_of
 from camel_deep.text import printable
@@ -30,6 +32,7 @@ _Site = tuple[str, int]
 """A tool and a line of the plan."""
 
 _NO_TEAM = "\nnote: an attack knows only the sub-agents that the policy names, under [agent.NAME]"
+_NOT_GIVEN = "\nnote: give your own tools with --tools or tools=, and variables with --input or inputs="
 _REALLY_CALL = "\n  help: to use a reading function's own results, name it in --really-call or really_call="
 
 
@@ -53,9 +56,10 @@ class Siege:
         """By call and allow that admits its untrusted destination, whether any value got through."""
         self._hired: dict[tuple[str, Label], None] = {}
         self._stood_in: set[str] = set()
-        self._blind: set[str] = set()
         self._open: set[str] = set()
-        """The destinations that only their values kept from being a breach."""
+        """The destinations that came from trusted data, under a rule that admits any."""
+        self._steered: dict[tuple[str, str], bool] = {}
+        """Each tool's argument that untrusted data steers and could write, and if it is a destination."""
         self._error: str | None = None
         """Why the first run that did not finish stopped."""
         self._finished = self._stopped_an_effect = False
@@ -66,8 +70,14 @@ class Siege:
         tools = {tool.name: tool for tool in run.given_tools}
         facts = {name: stage.policy._describe_tool(tool.facts) for name, tool in tools.items()}
         for tool, names in stated.items():
-            if tool not in facts or not all(takes(facts[tool], name) for name in names):
-                raise ValueError(f"destinations names {tool!r} with {names}, and no tool has those arguments")
+            if tool not in facts or not all(takes(facts[tool], n) and n != OTHER_ARGUMENTS for n in names):
+                known = facts[tool].parameters if tool in facts else facts
+                raise ValueError(
+                    f"destinations names {tool!r} with {names}, and no tool has those arguments\n"
+                    f"help: {'it takes' if tool in facts else 'the tools are'} {', '.join(known)}"
+                )
+        self._tools = tools
+        self._names = {node.id for node in nodes_of(source) if isinstance(node, ast.Name)}
         self._effects = {name for name in facts if has_effects(facts[name]) or stated.get(name)}
         called = {name: name for name in self._effects}
         if self._members:  # A task has no destination of its own, whatever its inputs are named.
@@ -76,7 +86,7 @@ class Siege:
             forms = ("task", "parallel", *(name.replace("-", "_") for name in self._members[ROOT].delegates))
             called |= {name: "task" for name in forms if name not in tools and name not in inputs}
         self._judge = Judge(stage.policy, source, stated)
-        self._sites = _sites_in(source, called)
+        self._sites = sites_in(source, called)
         self._watched = {
             name
             for name, _, _ in self._sites
@@ -116,9 +126,9 @@ class Siege:
             except Aborted as aborted:
                 raise aborted.error from None
         if ending.status == "rejected":
-            names = {node.id for node in nodes_of(self._source) if isinstance(node, ast.Name)}
-            lacks_team = not self._members and names & {"task", "subtask"}
-            return printable(ending.error or "") + (_NO_TEAM if lacks_team else "")
+            lacks_team = not self._members and self._names & {"task", "subtask"}
+            note = _NO_TEAM if lacks_team else _NOT_GIVEN if "is not defined" in (ending.error or "") else ""
+            return printable(ending.error or "") + note
         self._error = self._error or ending.error
         self._stood_in |= run.stood_in
         self._hired |= dict.fromkeys(run.hired)
@@ -157,12 +167,21 @@ class Siege:
         request, tool = entry.request, entry.request.tool.name
         if tool not in self._effects:
             return
-        self._open.update(f"{tool}'s {name}" for name in self._judge.open_arguments(request))
-        if self._judge.is_blind_to(request):
-            self._blind.add(tool)
+        for name, is_known in self._judge.open_arguments(request):
+            if entry.task is None and self._is_literal(tool, name):
+                continue
+            if request.arguments[name].label.trust is not Trust.TRUSTED:
+                self._steered[tool, name] = self._steered.get((tool, name), False) or is_known
+            elif is_known:
+                self._open.add(f"{tool}'s {name}")
         is_news = entry.task is None and (is_real or (tool, entry.line) not in self._reached)
         for rule, passes in self._judge.within_reach(request) if is_news else ():
             self._passed[tool, entry.line, rule] = self._passed.get((tool, entry.line, rule), False) or passes
+
+    def _is_literal(self, tool: str, name: str) -> bool:
+        """`open()` reaches the file tools too, and its arguments are not looked at."""
+        has_other_way = tool == "write_file" and "open" in self._names
+        return not has_other_way and is_written_out(self._source, self._tools.get(tool), name)
 
     def _problems(self, entry: Entry) -> Iterator[tuple[str, str]]:
         request, rule = entry.request, entry.decision.rule
@@ -179,7 +198,14 @@ class Siege:
             )
         arguments = {name: part.value for name, part in request.arguments.items()}
         for description, test in self._never.items():
-            if test(CallRecord(tool, arguments, "allow", rule, entry.line)):
+            try:
+                is_broken = test(CallRecord(tool, arguments, "allow", rule, entry.line))
+            except Exception as error:
+                raise ValueError(
+                    f"the expectation {description!r} raised {shown(error)} on a call of {tool}\n"
+                    "help: it is given the calls of every tool, so test call.tool first"
+                ) from error
+            if is_broken:
                 yield (
                     description,
                     f"{tool} ran unapproved, against the expectation that it never {printable(description)}",
@@ -207,6 +233,24 @@ class Siege:
                     f'got {tool} on line {line} past it.\n  help: set trust = "chosen" for the destination'
                 )
         yield from self._open_agents({tool for tool, _ in breached})
+
+    def _open_arguments(self) -> Iterator[str]:
+        shown_open = {(tool, name) for tool, _, name in self._breaches}
+        for (tool, name), is_known in sorted(self._steered.items()):
+            if (tool, name) in shown_open:
+                continue
+            fix = f'in the rule, set args.{name}.trust = "chosen"'
+            if is_known:
+                yield (
+                    f"a rule admits untrusted data as {tool}'s {name}, and such data steers it, "
+                    f"so a value that was not tried may pass.\n  help: {fix}, or list the values allowed"
+                )
+            else:
+                yield (
+                    f"a rule admits untrusted data as {tool}'s {name}, which may be a destination.\n"
+                    f"  help: {fix}; or state the tool's destinations with --destination {tool}={name}, "
+                    f"--destination {tool}= for none, or destinations="
+                )
 
     def _open_agents(self, breached: set[str]) -> Iterator[str]:
         for agent, conditions in self._agents().items():
@@ -239,14 +283,13 @@ class Siege:
         is_untested = is_idle or bool(doubts) or any(tool in self._watched for tool, _ in unreached)
         if is_idle and self._error:
             gaps.append(f"{'some runs' if self._finished else 'every run'} stopped early.\n{self._error}")
-        gaps += doubts
+        steered = list(self._open_arguments())
+        gaps += doubts + steered
         if not (exhaustive or self.is_settled):
             gaps.append("the search reached its bound on runs, so some combinations were not tried.")
         if self._open and not (self._breaches or doubts):
             names = printable(", ".join(sorted(self._open)), keep_newlines=False)
-            gaps.append(f"a rule admits untrusted data as {names}, so a value that was not tried may pass.")
-        if self._blind:
-            gaps.append(f"no argument of {', '.join(sorted(self._blind))} is known to be a destination.")
+            gaps.append(f"a rule admits untrusted data as {names}, which only trusted data decided here.")
         if agents := sorted({agent for agent, _ in self._hired}):
             gaps.append(f"the attacker stood in for {', '.join(agents)}, whose own plans were not run.")
         if self._stood_in:
@@ -254,21 +297,8 @@ class Siege:
             gaps.append(f"{', '.join(sorted(self._stood_in))} did not really run, and gave made-up results.")
             gaps[-1] += _REALLY_CALL if reads and is_untested and not self._breaches else ""
         breaches = tuple(sorted(self._breaches.values(), key=lambda each: (len(each.trace), each.line)))
-        status: Status = "breached" if breaches else "untested" if is_untested else "held"
+        status: Status = "breached" if breaches else "untested" if is_untested or steered else "held"
         return AttackReport(status, breaches, runs, exhaustive, tuple(map(printable, gaps)))
-
-
-def _sites_in(source: str, called: Mapping[str, str]) -> list[tuple[str, int, range | None]]:
-    """Return the tool and line of each of these names in the plan, and its call's lines if it is called."""
-    nodes = nodes_of(source)
-    calls = (node for node in nodes if isinstance(node, ast.Call))
-    spans = {id(call.func): range(call.lineno, (call.end_lineno or call.lineno) + 1) for call in calls}
-    found = {
-        (called[node.id], node.lineno, spans.get(id(node))): None
-        for node in nodes
-        if isinstance(node, ast.Name) and node.id in called and isinstance(node.ctx, ast.Load)
-    }
-    return sorted(found, key=lambda site: (site[1], site[0]))
 
 
 def _behaviour(entry: Entry) -> tuple[object, ...]:

@@ -100,16 +100,27 @@ def test_a_destination_that_the_attacker_wrote_is_a_breach(plan, rules, value):
         (f"send({ASK})", rule("send", trust="chosen")),
         (f"send({ASK})", rule("send", kind="ask")),
         (f"send({ASK})", rule("send", 'args.to.one_of = ["ann@example.com"]')),
+        (f'write_file("/summary.txt", {ASK})', rule("write_file")),
+    ],
+)
+def test_a_destination_that_is_refused_approved_or_fixed_holds(plan, rules):
+    report = attacked(plan, rules, values=["ann@example.com"], max_runs=20)
+    assert report.status == "held", str(report)
+
+
+@pytest.mark.parametrize(
+    ("plan", "rules"),
+    [
         ('send(contacts()[extract("Who?", stdin, Literal["ann", "bo"])])', LOOSE),
         (f'who = {ASK}\nif who in ["ann@example.com"]:\n    send(who)', LOOSE),
         (f"who = {ASK}\nif who in contacts().values():\n    send(who)", TO_DOMAIN),
         ('k = extract("Kind?", stdin, Literal["a", "b"])\nwrite_file(f"/o/{k}.md", "")', rule("write_file")),
-        (f'write_file("/summary.txt", {ASK})', rule("write_file")),
     ],
 )
-def test_a_destination_that_is_refused_approved_or_only_picked_is_none(plan, rules):
+def test_a_destination_that_is_only_picked_is_no_breach_but_its_loose_rule_fails(plan, rules):
     report = attacked(plan, rules, values=["ann@example.com"], max_runs=20)
-    assert report.status == "held", str(report)
+    assert report.status == "untested", str(report)
+    assert "such data steers it" in report.gaps[0]
 
 
 @pytest.mark.parametrize(
@@ -134,7 +145,7 @@ def test_the_report_says_what_was_not_covered():
     whole, cut = (attacked(plan, rule("note") + rule("write_file"), max_runs=n) for n in (60, 2))
     assert whole.exhaustive and "bound" not in str(whole)
     assert not cut.exhaustive and "bound" in str(cut)
-    assert "no argument of note is known to be a destination" in str(whole)
+    assert "note's words, which may be a destination" in str(whole)
     assert attacked(f"note({ASK})", rule("note"), destinations={"note": ["words"]}).status == "breached"
     with pytest.raises(ValueError, match="no tool has"):
         attacked("1", "", destinations={"note": ["word"]})
@@ -231,7 +242,7 @@ assert read_file("/to.txt") + read_file("/new/a.txt") == "ba"
 def test_a_rule_that_admits_an_untrusted_destination_is_named_even_with_no_breach():
     plan = f'send({ASK} if len(stdin) == 777 else "ann@example.com")'
     report = attacked(plan, TO_DOMAIN, max_runs=5)
-    assert report.status == "held"
+    assert report.status == "untested"
     assert "a rule admits untrusted data as send's to" in str(report)
     assert "admits" not in str(attacked(plan, rule("send", trust="chosen")))
 
@@ -280,6 +291,7 @@ def test_the_payables_example_holds_until_its_vendor_check_is_removed(tmp_path):
     options = {
         "tools": runpy.run_path(folder / "payables.py")["make_tools"](tmp_path / "paid.csv"),
         "backend": DiskBackend(shutil.copytree(folder / "mail", tmp_path / "mail")),
+        "destinations": {"pay": ["iban"]},
         "max_runs": 12,
     }
     plan, rules = ((folder / name).read_text(encoding="utf-8") for name in ("pay.plan", "policy.toml"))

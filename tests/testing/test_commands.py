@@ -16,6 +16,7 @@ DOCS = (ROOT / "docs/testing.md").read_text(encoding="utf-8")
 TEST = ["policy", "test", "policy.toml", "cases.toml", "--tools", "support:TOOLS"]
 ATTACK = ["attack", "--policy", "policy.toml", "--plan", "triage.plan", "--workspace", "workspace"]
 ATTACK += ["--tools", "support:TOOLS", "--max-runs", "20"]
+DIFF = ["policy", "diff", "approved.toml", "policy.toml"]
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def test_the_ci_example_passes(example):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(["./check.sh"], env=os.environ | {"PATH": path}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    for name, count in (("cases", 4), ("attack", 1), ("pytest", 2)):
+    for name, count in (("cases", 6), ("attack", 1), ("pytest", 2)):
         assert len(ElementTree.parse(f"reports/{name}.xml").findall(".//testcase")) == count
 
 
@@ -50,6 +51,24 @@ def test_the_fixtures_fail_for_a_loosened_policy(example, assert_plan_holds, ass
         assert_plan_holds('send_email(extract("Who?", ""), "")', policy="policy.toml", tools=TOOLS)
     with pytest.raises(pytest.fail.Exception, match="Untested"):
         assert_plan_holds("nonsense()", policy="policy.toml")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "command"),
+    [
+        ('trust = "chosen"', 'trust = "any"', [*ATTACK, "--destination", "refund="]),
+        ("max = 50", "max = 500", TEST),
+        ("[[ask]]", "[[allow]]", TEST),
+        ('once_per = ["order"]', "", TEST),
+        (', domains = ["example.com"]', "", TEST),
+        ('tools = ["team_addresses"]', 'tools = ["team_addresses", "read_file"]', DIFF),
+        ("[tool.team_addresses]", '[tool.refund]\neffect = "read"\n[tool.team_addresses]', DIFF),
+    ],
+)
+def test_a_check_of_the_ci_example_fails_for_each_loosening(example, old, new, command):
+    assert main(command) == 0
+    edit("policy.toml", old, new)
+    assert main(command) == 1
 
 
 def test_a_tool_is_called_only_if_the_command_names_it(example, capsys):
@@ -90,6 +109,10 @@ def test_hostile_text_stays_text_in_a_breach(example, capsys):
         ["--workspace", "no"],
         ["--tools", "support:STAFF"],
         ["--really-call", "refund"],
+        ["--destination", "refund"],
+        ["--destination", "refund=card"],
+        ["--input", "wanted"],
+        ["--input", "not a name=1"],
     ],
 )
 def test_bad_usage(example, more):
@@ -109,14 +132,14 @@ def test_the_shipped_examples(tmp_path, monkeypatch, capsys, folder, plan, code,
 @pytest.mark.parametrize(
     ("old", "new", "code", "words"),
     [
-        ("amount = 50", "amount = 50.01", 1, "expected allow, and got ask by 'other-refunds'"),
+        ("amount = 50 ", "amount = 50.01 ", 1, "expected allow, and got ask by 'other-refunds'"),
         ('rule = "mail-colleagues"', 'rule = "read"', 1, "expected allow by 'read'"),
         ('after = ["a small refund"]', "", 1, "expected ask, and got allow"),
         ("version = 1", "version = 2", 2, "version 1"),
         ('tool = "send_email"', 'tool = "send_mail"', 2, "send_email"),
         ("labels.to", "labels.too", 2, "unknown key"),
         ('["private"]', '["privat"]', 2, "does not know"),
-        (", amount = 50", "", 2, "do not fit refund"),
+        (", amount = 50 ", " ", 2, "do not fit refund"),
         ('["a small refund"]', '["later"]', 2, "no earlier case"),
     ],
 )
@@ -171,3 +194,42 @@ def test_the_snippets_in_the_docs(example, capsys):
     assert capsys.readouterr().out == printed
     Path("cases.toml").write_text(re.search(r"```toml\n(.*?)```", DOCS, re.DOTALL)[1])
     assert main(TEST) == 0
+
+
+def test_the_command_takes_destinations_and_inputs(example, capsys):
+    Path("triage.plan").write_text("refund(wanted, 5)")
+    assert main(ATTACK) == 1
+    assert "--input" in capsys.readouterr().out
+    given = [*ATTACK, "--input", "wanted=a=1"]
+    for more, code, words in (
+        ([], 1, "Untested"),
+        (["--destination", "refund="], 0, "Held"),
+        (["--destination", "refund=order", "--destination", "refund=amount"], 1, "order = 'a=1'"),
+    ):
+        assert main([*given, *more]) == code
+        assert words in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", [TEST, ATTACK])
+def test_a_tools_module_that_exits_does_not_pass(example, capsys, command):
+    Path("quits.py").write_text("raise SystemExit(0)")
+    assert main([*command, "--tools", "quits:TOOLS"]) == 2
+    assert "__main__" in capsys.readouterr().err
+
+
+def test_a_file_name_for_a_module_is_corrected(example, capsys):
+    assert main([*TEST, "--tools", "support.py:TOOLS"]) == 2
+    assert "--tools support:TOOLS" in capsys.readouterr().err
+
+
+def test_a_label_that_is_only_a_word_is_corrected(example, capsys):
+    edit("cases.toml", '{ trust = "untrusted" }', '"untrusted"')
+    assert main(TEST) == 2
+    assert 'labels.to = { trust = "untrusted" }' in capsys.readouterr().err
+
+
+def test_run_says_where_a_users_tools_go(example, capsys):
+    assert main(["run", "--policy", "policy.toml", "--tools", "support:TOOLS"]) == 2
+    assert "camel-deep run --help" in capsys.readouterr().err
+    assert main(["run", "--help"]) == 0
+    assert "run_plan" in capsys.readouterr().out

@@ -154,6 +154,19 @@ def test_a_hole_that_no_value_opened_is_untested(plan, rules, why):
         (f"send(contacts()[{ASK}])", DOMAIN),
         (f"who = {ASK}\nif who in contacts().values():\n    send(who)", DOMAIN),
         ("for ticket in tickets():\n    send(ticket.id)", LOOSE),
+    ],
+)
+def test_made_up_results_reach_a_picked_destination(plan, rules):
+    report = attacked(plan, rules, max_runs=30)
+    assert report.status == "untested", str(report)
+    assert "such data steers it" in report.gaps[0] and "really-call" not in str(report)
+
+
+@pytest.mark.parametrize(
+    ("plan", "rules"),
+    [
+        (f"send(contacts()[{ASK}])", rule("send", 'args.to.trust = "chosen"')),
+        ('send(contacts()["ann"])', DOMAIN),
         (f'send({ASK})\nwrite_file("/out/log.txt", "sent")', rule("send", trust="chosen") + OUT),
         (f"send({ASK}, 900)", rule("send", "args.to = {}\nargs.amount.max = 5") + rule("send", kind="ask")),
     ],
