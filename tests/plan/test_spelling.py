@@ -146,12 +146,32 @@ spell(0, {zero}, {zero}, {zero})
 """)
 
 
-def test_picks_do_not_add_up_inside_one_library_call():
-    check_nothing_is_spelt("""
-letters = itertools.cycle("abcde")
-skip, text = map(str, letters), map(str, itertools.accumulate(letters))
-steps = [itertools.islice(it, 1) for _ in range(4) for it in (skip, text)]
-kept = [keep for bit in s for keep in (bit == "1", True)]
+def test_an_element_of_a_changed_parameter_says_what_picked_it():
+    trace = Trace()
+
+    def show(call):
+        trace.sunk.append(call.arguments["values"])
+        return Part(None, CLEAN)
+
+    program = "def f(xs):\n    show(xs[0])\n    xs.clear()\nif secret():\n    f(['a'])"
+    interpreter(trace, show=show).run(program)
+    assert [[origin.tool for origin in label.origins] for _, label in trace.sunk] == [["secret"]]
+
+
+@pytest.mark.parametrize(
+    ("state", "skipped", "always"),
+    [
+        ("running total behind map", "skip", "text"),
+        ("variable of a generator", "step", "text"),
+        ("variable of a generator, seen by another", "step", "text"),
+        ("groups", "outer[n]", "[0]"),
+    ],
+)
+def test_picks_do_not_add_up_inside_one_library_call(state, skipped, always):
+    check_nothing_is_spelt(f"""{STATES[state][0]}
+steps = [itertools.islice(it, 1) for n in range(4) for it in ({skipped}, {always})]
+steps += [[], itertools.islice(text, {4 if state == "groups" else 1})]
+kept = [keep for bit in s + "0" for keep in (bit == "1", True)]
 show(list(itertools.chain.from_iterable(itertools.compress(steps, kept)))[-1])
 """)
 
