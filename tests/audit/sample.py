@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from camel_deep import Policy, resume_run, run_plan
 from camel_deep.audit import keys
+from camel_deep.audit.export import export
 from camel_deep.audit.journal import Journal
 from camel_deep.audit.verify import checkpoint_text, take_checkpoint
 from camel_deep.policy import signature
@@ -94,6 +95,7 @@ def write_sample(folder: Path) -> None:
         journal.erase(erased.run, by="ada")
     runs = {"finished": finished.run, "erased": erased.run, "paused": paused.run}
     (folder / "runs.json").write_text(json.dumps(runs, indent=2) + "\n")
+    (folder / "export.jsonl").write_text("".join(export(state)))
 
     keys.write_key_pair(private := folder / "policy-key", folder / "policy-key.pub")
     (folder / "policy.toml").write_text(POLICY)

@@ -62,6 +62,20 @@ def test_its_runs_are_listed_shown_and_replayed(cli, state):
     assert cli("replay", RUNS["finished"]).returncode == 0
 
 
+def test_it_is_exported_as_it_was(cli, state):
+    """Other programs read exports. A line may gain a field, and must keep those that it has."""
+    was, now = (
+        list(map(json.loads, text.splitlines()))
+        for text in ((SAMPLE / "export.jsonl").read_text(), cli("audit", "export").stdout)
+    )
+    assert [{key: line[key] for key in old} for old, line in zip(was, now, strict=True)] == was
+
+
+def test_no_sample_holds_the_files_of_an_open_database():
+    files = [file.name for file in ROOT.glob("tests/*/sample-*/**/*.sqlite3*")]
+    assert set(files) == {"journal.sqlite3", "file-labels.sqlite3"}
+
+
 def test_its_paused_run_can_be_approved(cli, state, tmp_path, monkeypatch):
     paused, effects = history(state, "paused"), []
     monkeypatch.setattr(time, "time", lambda: paused.question.time + 60)  # The request has long expired.

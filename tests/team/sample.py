@@ -15,6 +15,7 @@ from unittest.mock import patch
 from camel_deep.audit.keys import public_pem
 from camel_deep.labels import Label, Trust
 from camel_deep.runtime.loop import run_task
+from camel_deep.runtime.recording.durable import shared_journal
 from camel_deep.runtime.remote.replies import Asked, reply_metadata
 from camel_deep.runtime.result import RunResult
 from tests.audit.sample import NOTICE
@@ -57,6 +58,7 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     with patch("camel_deep.runtime.team.shift._name", lambda: "1@sample"):
         (folder / "runs.json").write_text(json.dumps(record(folder / "state"), indent=1) + "\n")
+    shared_journal(folder / "state", create=False).close()
     reply = reply_metadata(ASKED, RunResult("run", "done", value="found", label=LABEL), "0" * 64, KEY)
     signer = public_pem(KEY.public_key().public_bytes_raw()).decode().split()[3]
     (folder / "reply.json").write_text(json.dumps({"key": signer, **reply}, indent=1) + "\n")
