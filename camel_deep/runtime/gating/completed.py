@@ -5,24 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass
 from datetime import date, time, timedelta
-from typing import Any, NamedTuple
+from functools import cache, partial
+from itertools import product
+from typing import Any
 
-from camel_deep.labels import CLEAN, Label, Part, Shaped, Trust, join
+from camel_deep.labels import CLEAN, Label, Part, Shaped, join, join_all
 from camel_deep.policy import Policy, Request
-from camel_deep.policy.builtin import is_built_in
-from camel_deep.policy.release import released
 from camel_deep.policy.sandbox import COMMAND_TOOLS
 from camel_deep.policy.sources import fields_of
 from camel_deep.runtime.gating.provenance import label_of
+from camel_deep.runtime.gating.reused import relabelled, with_items, without_lines
 from camel_deep.runtime.gating.structure import same
 
 _ADDS = ("add_todo", "remember")
 _REMOVES_NOTHING = (*_ADDS, "update_todo", "complete_todo")
 
 
-class _Write(NamedTuple):
+@dataclass(eq=False)
+class _Write:
     request: Request
     given: Mapping[str, Part]
     """The arguments as the plan passed them, with no conditions in their labels."""
@@ -31,6 +33,8 @@ class _Write(NamedTuple):
     sees: Callable[[str], bool]
     """Whether it is a command whose mounts hold a path."""
     exposed: bool
+    is_spent: bool = False
+    """Whether a call of this attempt has had its release."""
 
 
 class CompletedWrites:
@@ -56,6 +60,8 @@ class CompletedWrites:
         """Make the writes of the attempt that has just failed available to later ones."""
         self._earlier += _not_undone(self._current)
         self._current = []
+        for write in self._earlier:
+            write.is_spent = False
 
     def forget(self) -> None:
         """Drop the writes of a plan that ended as it meant to, so that an identical call is a new one."""
@@ -70,7 +76,7 @@ class CompletedWrites:
         sees: Callable[[str], bool],
     ) -> None:
         """Note a write that has just run."""
-        self._add(_Write(request, given, _copy(result, CLEAN), changes_files, sees, self._exposed))
+        self._add(_Write(request, given, _copy(result), changes_files, sees, self._exposed))
 
     def _add(self, made: _Write) -> None:
         request = made.request
@@ -97,33 +103,78 @@ class CompletedWrites:
         return any(_is_identical(write, request) for write in self._standing_in())
 
     def take(
-        self, policy: Policy, request: Request, could_run: Callable[[], bool]
+        self,
+        policy: Policy,
+        request: Request,
+        is_store: bool,
+        could_run: Callable[[], bool],
+        is_free: Callable[[], bool],
     ) -> tuple[Part | Shaped | None, Label]:
         """Return the result of an identical write, if there is one, and what the search depended on.
 
-        Comparing with an earlier call's arguments reads them. If none matches, the call runs because
-        of what they were, so the caller must add that label to its conditions. Another agent's write
-        counts only if this call `could_run`, or an agent would get results that its rules deny it.
+        Comparing two calls' arguments reads them. If none matches, the call runs because of what they
+        were, so the caller must add that label to its conditions. Another agent's write counts only if
+        this call `could_run`, or an agent would get results that its rules deny it. A call `is_free` if
+        it would need no approval and use nothing up.
         """
         if self._exposed and request.tool.name in COMMAND_TOOLS:
             return None, CLEAN
         own, compared = label_of(request), CLEAN
+        may_decide = cache(partial(_may_decide, policy, request, is_store))
         for write in self._standing_in():
             earlier = write.request
             if earlier.tool.name != request.tool.name:
                 continue
-            if (earlier.agent, write.exposed) != (request.agent, self._exposed) and not could_run():
+            is_foreign = (earlier.agent, write.exposed) != (request.agent, self._exposed)
+            # Where a hidden branch was not taken, the task would run with no label to show for it.
+            conditions = join(request.conditions, compared.selected)
+            is_hidden = _is_task(request) and not conditions.covers(earlier.conditions)
+            if (is_foreign or is_hidden) and not could_run():
                 continue
             if _is_identical(write, request):
                 compared = join(compared, label_of(earlier)).selected
+                label = join(compared, own)
                 if self.on_replay is not None:
-                    self.on_replay(request.tool.name, join(compared, own))
-                passed_on = _passed_on(policy, request, join(compared, own))
-                return _copy(write.result, join(passed_on, _unreleased(policy, earlier, request))), compared
-            # One difference that this call may know of settles it, whatever the other arguments were.
-            if not any(own.covers(label.selected) for label in _differences(write, request)):
-                compared = join(compared, label_of(earlier))
+                    self.on_replay(request.tool.name, label)
+                releases = policy._release_of(request.tool.name) and (is_free() or self._spend(request))
+                result = _copy(write.result)
+                if write.exposed and not self._exposed:
+                    result = without_lines(result)
+                return relabelled(policy, earlier, request, result, label, bool(releases)), compared
+            # One difference that may decide this call settles it, whatever the other arguments were.
+            if not any(may_decide(label.selected) for label in _differences(write, request)):
+                compared = join_all([compared, label_of(earlier), CLEAN if may_decide(own.selected) else own])
         return None, compared.selected
+
+    def _spend(self, request: Request) -> bool:
+        """Use one earlier release up for this attempt, or those of "0" and "1" could spell any secret."""
+        for write in self._standing_in():
+            if not write.is_spent and _is_identical(write, request):
+                write.is_spent = True
+                return True
+        return False
+
+
+def _is_task(request: Request) -> bool:
+    return request.tool.name == "task"
+
+
+def _may_decide(policy: Policy, request: Request, is_store: bool, label: Label) -> bool:
+    """Say whether data with this label may decide that a call runs, without being among its conditions.
+
+    A tool gets its arguments anyway. But a sub-agent's calls carry only the task's conditions, and what
+    follows from a write to a file has only the path's label.
+    """
+    if _is_task(request):
+        return request.conditions.covers(label)
+    if not label_of(request).covers(label):
+        return False
+    if not is_store or request.conditions.covers(label):
+        return True
+    from camel_deep.tools.files.guard import tools_seeing_names
+
+    seen = product(tools_seeing_names(policy), request.paths)
+    return all(Label.of(policy._origin(tool, None, None, path)).covers(label) for tool, path in seen)
 
 
 def _may_undo(change: Request, write: _Write) -> bool:
@@ -149,59 +200,27 @@ def _not_undone(writes: list[_Write]) -> list[_Write]:
     return kept[::-1]
 
 
-def _passed_on(policy: Policy, request: Request, label: Label) -> Label:
-    """Return what a result keeps of `label` from its call. A `lookup` and a release hold as when it ran."""
-    tool = request.tool.name
-    if is_built_in(tool):
-        return label.computed
-    given = request._replace(arguments={name: Part(v, label) for name, (v, _) in request.arguments.items()})
-    selects = policy._label_result(given, None, None, None).label.trust is not Trust.UNTRUSTED
-    label = label.selected if selects else label.computed
-    release = policy._release_of(tool)
-    return label if release is None else released(label, release)
-
-
-def _unreleased(policy: Policy, earlier: Request, later: Request) -> Label:
-    """Return what a call holds that its rule did not admit, at the same place, when the release ran.
-
-    Otherwise a plan could release its guesses, and in a retry have a secret pick the right one.
-    """
-    if (release := policy._release_of(later.tool.name)) is None:
-        return CLEAN
-    places = [(earlier.arguments[name].label, part.label) for name, part in later.arguments.items()]
-    kept = CLEAN
-    for then, now in [*places, (earlier.conditions, later.conditions)]:
-        if join(then, now).readers == then.readers:
-            now = released(now, replace(release, removes=release.removes & then.classes))
-        kept = join(kept, now.selected)
-    return kept
-
-
 def _is_identical(earlier: _Write, later: Request) -> bool:
-    made = earlier.request
-    alike = made.tool.name == later.tool.name and made.arguments.keys() == later.arguments.keys()
-    return alike and not _differences(earlier, later)
+    return earlier.request.tool.name == later.tool.name and not _differences(earlier, later)
 
 
 def _differences(earlier: _Write, later: Request) -> list[Label]:
+    """Return, for each argument that differs, the label of what was compared."""
+    made, absent = earlier.request.arguments, Part(None, CLEAN)
     return [
-        earlier.given[name].label if name in earlier.given else CLEAN
-        for name, part in earlier.request.arguments.items()
+        join(earlier.given.get(name, absent).label, later.arguments.get(name, absent).label)
+        for name, part in made.items()
         if name not in later.arguments or not same(part.value, later.arguments[name].value)
-    ]
+    ] + [CLEAN for name in later.arguments if name not in made]
 
 
-def _copy(result: Part | Shaped, extra: Label) -> Part | Shaped:
-    """Copy a result, which may alias the host's live state, with `extra` on every part of it."""
-    label = join(result.label, extra)
-    if isinstance(result, Part):
-        with suppress(Exception):
-            return Part(deepcopy(result.value, _times_in(result.value)), label)
-        return Part(result.value, label)
-    if isinstance(result.value, dict):
-        return Shaped({key: _copy(item, extra) for key, item in result.value.items()}, label, result.record)
-    items = [_copy(item, extra) for item in result.value]
-    return Shaped(tuple(items) if isinstance(result.value, tuple) else items, label, result.record)
+def _copy(result: Part | Shaped) -> Part | Shaped:
+    """Copy a result, which may alias the host's live state."""
+    if isinstance(result, Shaped):
+        return with_items(result, _copy)
+    with suppress(Exception):
+        return Part(deepcopy(result.value, _times_in(result.value)), result.label)
+    return result
 
 
 def _times_in(value: Any) -> dict[int, Any]:

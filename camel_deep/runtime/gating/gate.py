@@ -154,12 +154,13 @@ class Gate:
             self.course.check(steers=self.turns is None or not self.turns.in_parallel)
         controls, self._standing = self._controls, None
         completed = self._completed if gated.facts.effect == "write" else None
+        is_store = gated.tool.labels_itself and bool(gated.facts.paths)
         try:
             bound = self._bind(gated, call)
             if completed is not None and not (bound.misfit or bound.unusable):
-                earlier, compared = completed.take(
-                    self._policy, bound.request, cache(partial(self._could_run, gated, call, bound))
-                )
+                could_run = cache(partial(self._could_run, gated, call, bound))
+                is_free = partial(self.allows_freely, bound.request)
+                earlier, compared = completed.take(self._policy, bound.request, is_store, could_run, is_free)
                 if earlier is not None:
                     if gated.tool.on_repeat is not None:
                         gated.tool.on_repeat(bound.request, earlier.value)
@@ -198,7 +199,7 @@ class Gate:
         else:
             result = self.watch.around(request, partial(self._carry_out, gated, run, entry, decision))
         if completed is not None:
-            changes_files = gated.tool.labels_itself and bool(gated.facts.paths) and entry.queued is None
+            changes_files = is_store and entry.queued is None
             document = self._policy._document
             sees = partial(command_sees, document, request.tool.name, request.agent, request.paths)
             completed.add(bound.request, call.arguments, result, changes_files, sees)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from camel_deep.labels import Label, Trust, join, join_all
 from camel_deep.paths import fold_path
+from camel_deep.policy import Policy
 from camel_deep.policy.region import Region
 from camel_deep.state import cache_dir, default_state_dir, supplied_key_paths
 from camel_deep.text import printable
@@ -94,9 +95,14 @@ class Guard:
         return None
 
 
+def tools_seeing_names(policy: Policy) -> tuple[str, ...]:
+    """Name the tools that can tell whether a file was written."""
+    notes = policy._document.tools.items()
+    return (*SEE_NAMES, *(name for name, note in notes if note.paths and note.effect == "read"))
+
+
 def _uncovered(run: ToolRun, sources: Sources, path: str, subject: str, deciding: Label) -> Refusal | None:
-    notes = run.policy._document.tools.items()
-    for tool in (*SEE_NAMES, *(name for name, note in notes if note.paths and note.effect == "read")):
+    for tool in tools_seeing_names(run.policy):
         label = sources.of_region_for(tool, Region.only(path))
         if label.covers(deciding):
             continue
