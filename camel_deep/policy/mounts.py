@@ -7,7 +7,7 @@ from typing import Literal
 
 from camel_deep.labels import CLEAN, Label, join
 from camel_deep.paths import fold_path, glob_matches
-from camel_deep.policy.patterns import is_glob
+from camel_deep.policy.patterns import Paths, is_glob
 from camel_deep.policy.region import Region, below, glob_within
 from camel_deep.policy.sandbox import COMMAND_TOOLS, Mount
 from camel_deep.policy.schema import Document, Rule, Source
@@ -38,6 +38,25 @@ def restriction(rule: Rule, tool: str, agent: str) -> Restriction | None:
     if rule.effect != "write" and named & {tool, "read_file"}:
         return "hidden"
     return "read-only" if rule.effect != "read" and named - {"read_file"} else None
+
+
+def view_bound(rule: Rule, mounts: Sequence[Mount]) -> Paths | None:
+    """Return a grant's `paths` if they may leave out part of a mount. A command sees nothing outside them."""
+    paths = rule.paths
+    if paths is None or all(
+        not paths.exclude and any(map(Region.tree(mount.path).lies_within, paths.include)) for mount in mounts
+    ):
+        return None
+    return paths
+
+
+def lifts_bounds(rule: Rule, mounts: Sequence[Mount]) -> bool:
+    """Say whether a grant that matches shows all of the mounts, whatever other grants leave out.
+
+    A rule that counts, or looks at earlier calls, may or may not be the one that let a call run.
+    """
+    counts = bool(rule.budgets) or rule.max_calls is not None or rule.once_per is not None
+    return rule.kind == "allow" and not counts and view_bound(rule, mounts) is None
 
 
 def fixed_path(pattern: str) -> str | None:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from camel_deep.policy import Policy
 from camel_deep.verify.diff_calls import widened_calls
+from camel_deep.verify.diff_mounts import widened_mounts
 from camel_deep.verify.diff_settings import widened_settings
-from camel_deep.verify.diff_sources import source_aliases, widened_sources
+from camel_deep.verify.diff_sources import source_aliases, widened_replies, widened_sources
 from camel_deep.verify.diff_team import widened_team
 from camel_deep.verify.findings import Finding
 from camel_deep.verify.prover import Prover
@@ -30,6 +31,9 @@ def _widenings(old: Policy, new: Policy, prover: Prover) -> Iterator[Finding]:
     before, after = old._document, new._document
     shapes, aliases = every_shape([before, after]), source_aliases(before, after)
     yield from widened_calls(old, new, shapes, aliases, prover)
-    yield from widened_sources(old, new, shapes, aliases, prover)
+    results = list(widened_sources(old, new, shapes, aliases, prover))
+    yield from results
+    yield from (each for each in widened_replies(old, new, shapes, aliases, prover) if each not in results)
     yield from widened_settings(old, new, prover)
+    yield from widened_mounts(before, after, shapes, prover)
     yield from widened_team(before.team, after.team, prover.solver)

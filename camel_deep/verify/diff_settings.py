@@ -11,15 +11,14 @@ from camel_deep.paths import canonical_host
 from camel_deep.policy import Policy, ToolFacts
 from camel_deep.policy.errors import quoted
 from camel_deep.policy.kits import switched_on
-from camel_deep.policy.mounts import mounts_of, restriction
 from camel_deep.policy.patterns import Names
-from camel_deep.policy.sandbox import Mount, Sandbox
+from camel_deep.policy.sandbox import Sandbox
 from camel_deep.policy.schema import Document, ModelRule, ToolNote
+from camel_deep.policy.servers import Server
 from camel_deep.policy.team import ROOT
 from camel_deep.verify import values
-from camel_deep.verify.encoding import selecting
 from camel_deep.verify.findings import Finding, undecided, wider
-from camel_deep.verify.formula import Formula, any_of, both, either, no
+from camel_deep.verify.formula import Formula, any_of, both, no
 from camel_deep.verify.prover import Bag, Flag, Model, Prover
 from camel_deep.verify.search import Found
 from camel_deep.verify.shapes import BUILT_IN, COMMAND_TOOLS, acting_agents
@@ -28,7 +27,6 @@ from camel_deep.verify.solver import Missing
 _MODEL, _HOST = Bag("the model", "name", one=True), Bag("its host", "address", one=True)
 _CLASSES = Bag("the classes", "name")
 _HOST_IS_KNOWN = Flag("the host is known")
-_PATH = Bag("the path", "path", one=True)
 
 
 def widened_settings(old: Policy, new: Policy, prover: Prover) -> Iterator[Finding]:
@@ -40,7 +38,6 @@ def widened_settings(old: Policy, new: Policy, prover: Prover) -> Iterator[Findi
     yield from _loaded(old, new)
     yield from _open_team(old, new)
     yield from _sandbox(before, after)
-    yield from _mounts(before, after, prover)
     yield from _servers(before, after)
     if before.skills_digest not in (None, after.skills_digest):
         yield wider("skills", "[skills] digest has changed, so planners may read other skills")
@@ -111,7 +108,12 @@ def _notes(old: Document, new: Document) -> Iterator[Finding]:
 
 def _loaded(old: Policy, new: Policy) -> Iterator[Finding]:
     """A rule for "*" allows these tools without loading them, so the calls show no difference."""
-    switched = Names(tuple(switched_on(new._document) - switched_on(old._document)))
+    with_files, without = (
+        switched_on(new._document, has_files) - switched_on(old._document, has_files)
+        for has_files in (True, False)
+    )
+    # Once named, remember needs no memory and the todo list no files. edit_lines still needs them.
+    switched = Names(tuple(with_files | (without - {"edit_lines"})))
     agents = acting_agents(old._document, new._document)
     names = [
         name
@@ -148,56 +150,10 @@ def _sandbox(old: Document, new: Document) -> Iterator[Finding]:
             yield wider("sandbox", f"[sandbox] {key} has changed, so commands run somewhere else")
 
 
-def _inside(mount: Mount) -> Formula:
-    return _PATH.some(values.matching("text", "path", [f"{mount.path}/**"]))
-
-
-def _access(document: Document, agent: str, tool: str) -> tuple[Formula, Formula]:
-    """Return when a command can see a path, and when it can change it."""
-    mounts = mounts_of(document, agent)
-    masks: dict[str | None, list[Formula]] = {"hidden": [], "read-only": []}
-    for rule in selecting(document.rules, agent):
-        if rule.paths and (kind := restriction(rule, tool, agent)):
-            carried = rule.carrying is None or _CLASSES.some(values.named(rule.carrying))
-            masks[kind].append(
-                both(_PATH.some(values.maybe_in(rule.paths)), carried, not rule.args or Flag(repr(rule.args)))
-            )
-    writable = any_of(
-        both(
-            _inside(mount),
-            *(
-                no(_inside(m))
-                for m in mounts
-                if m.path.startswith(mount.path.rstrip("/") + "/") and m != mount
-            ),
-        )
-        for mount in mounts
-        if mount.writable
-    )
-    visible = both(any_of(map(_inside, mounts)), no(either(*masks["hidden"])))
-    return visible, both(visible, writable, no(either(*masks["read-only"])))
-
-
-def _mounts(old: Document, new: Document, prover: Prover) -> Iterator[Finding]:
-    shown = set()
-    for agent in acting_agents(old, new):
-        for tool in filter(new.team.agent(agent).has_tool, COMMAND_TOOLS) if mounts_of(new, agent) else ():
-            access = zip(("see", "change"), _access(old, agent, tool), _access(new, agent, tool), strict=True)
-            for verb, before, after in access:
-                model = prover.solve(both(after, no(before)))
-                if model is Missing.UNDECIDED:
-                    yield undecided("mount", f"the commands of {agent} can {verb} more")
-                elif isinstance(model, Model):
-                    path = str(model.values(_PATH, at_least_one=True)[0])
-                    if (verb, path) not in shown:
-                        shown.add((verb, path))
-                        yield wider(
-                            "mount", f"through its mounts, a command of {agent} can now {verb} {quoted(path)}"
-                        )
-
-
 def _servers(old: Document, new: Document) -> Iterator[Finding]:
-    for name, after in new.servers.items():
+    # The host's toolset outlives its table, and then has the defaults.
+    hosts = {name: Server(prefix=s.prefix) for name, s in old.servers.items() if not (s.command or s.url)}
+    for name, after in {**hosts, **new.servers}.items():
         before = old.servers.get(name)
         if before is None:
             yield wider("mcp", f"[mcp.{name}] is a new server", after.line)

@@ -11,6 +11,7 @@ from camel_deep.policy import Policy
 from camel_deep.policy.builtin import is_built_in
 from camel_deep.policy.errors import quoted
 from camel_deep.policy.release import release_of
+from camel_deep.policy.remote import CALL_REMOTE
 from camel_deep.policy.schema import PRIVATE, Document, FieldPath, Source
 from camel_deep.policy.sources import expects_fields
 from camel_deep.verify import values
@@ -21,6 +22,7 @@ from camel_deep.verify.prover import Bag, Flag, Model, Prover
 from camel_deep.verify.results import Grant, Place
 from camel_deep.verify.shapes import FILE_TOOLS, Shape
 from camel_deep.verify.solver import Missing
+from camel_deep.verify.team import changed
 
 _OTHER_FIELD = "(other)"
 _PATH, _HOST = Bag("the path", "path", one=True), Bag("the host", "address", one=True)
@@ -107,6 +109,17 @@ def widened_sources(
                 if model is not Missing.NONE:
                     found[goal.words] = _finding(old, new, shape, field, goal, model)
     yield from found.values()
+
+
+def widened_replies(
+    old: Policy, new: Policy, shapes: Sequence[Shape], aliases: Mapping[str, str], prover: Prover
+) -> Iterator[Finding]:
+    """A signed label is one more source, so `trusted = false` and `public = false` hold it back."""
+    team = new._document.team
+    if any((remote := team.agent(name).remote) and remote.keys for name in team.members()):
+        signed = Source(trusted=True, public=True)
+        old, new = (changed(each, sources=(*each._document.sources, signed)) for each in (old, new))
+        yield from widened_sources(old, new, [s for s in shapes if s.name == CALL_REMOTE], aliases, prover)
 
 
 def _has_place(shape: Shape, document: Document) -> tuple[Formula, Formula]:
@@ -217,13 +230,16 @@ def _releases(old: Document, new: Document, shape: Shape) -> Iterator[Finding]:
         yield wider("release", f"{tool} now releases its result to any reader", line)
     if before and after and (lost := before.adds - after.adds):
         yield wider("release", f"the release by {tool} no longer adds {', '.join(sorted(lost))}", line)
-    if before and not after and before.adds and (missed := _restricted(new, before.adds)):
+    if before and not after and before.adds and (missed := _restricted(new, shape.name, before.adds)):
         yield wider("release", f"the result of {tool} no longer has the class {', '.join(missed)}")
 
 
-def _restricted(new: Document, added: frozenset[str]) -> list[str]:
+def _restricted(new: Document, tool: str, added: frozenset[str]) -> list[str]:
     """Return the classes whose loss could let data through: those that the policy refuses somewhere."""
-    flows = [flow for r in new.rules for flow in (r.flow, *(a.flow for a in (r.args or {}).values()))]
+    grants = (rule for rule in new.rules if rule.grants)
+    flows = [flow for r in grants for flow in (r.flow, *(a.flow for a in (r.args or {}).values()))]
+    # What accepts nothing still refuses a private result.
+    public = any(s.public and (s.tools is None or s.tools.has(tool)) for s in new.sources)
     accepts = [
         new.answer_accepts,
         *(model.accepts for model in new.models),
@@ -233,6 +249,6 @@ def _restricted(new: Document, added: frozenset[str]) -> list[str]:
         name
         for name in sorted(added)
         if any(rule.carrying and rule.carrying.has(name) for rule in new.rules)
-        or any(selector.include and not selector.has(name) for selector in accepts)
+        or any((public or selector.include) and not selector.has(name) for selector in accepts)
         or any(name in capability.split(":") for capability in new.team.mentioned())
     ]

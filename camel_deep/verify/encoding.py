@@ -112,6 +112,13 @@ class Encoding:
         """Data of a class that passes the test flows into the call."""
         return any(values.passes(test, name) for name in self.mounted.classes) or self.calls.carries(test)
 
+    def masks(self, rule: Rule) -> Formula:
+        """`tools.mounts.restrictions`: a deny or an `always` ask keeps its paths from this command."""
+        if not rule.selects_tool(self.facts):
+            return rule.carrying is None or self.carries(values.named(rule.carrying))
+        approved = rule.kind == "always" and self.matches(rule)
+        return both(no(approved), *self._catches(replace(rule, paths=None)))
+
     def matches(self, rule: Rule) -> Formula:
         if rule.name not in self._matches:
             self._matches[rule.name] = all_of(self._admits(rule) if rule.grants else self._catches(rule))

@@ -24,6 +24,16 @@ NO_WRITES = EVERY + '[[deny]]\ntools = ["write_file"]\n'
 TASK = '[[allow]]\ntools = ["task"]\n'
 DOCS = '[[source]]\npaths = ["/docs/**"]\ntrusted = true\n'
 SITE = '[[source]]\nhosts = ["a.com"]\npublic = true\n'
+MOUNTED = '[sandbox]\nmounts = { "/a" = "rw" }\n'
+BOUNDED = MOUNTED + RUN + 'paths = ["/a/**", "!/a/key"]\n'
+KEY = 'paths = ["/a/key"]\nargs.path = { starts_with = ["/a"] }\n'
+LOCK = 'tools = ["*"]\neffect = "write"\npaths = ["/a/**"]\n'
+TOOLSET = "[mcp.files]\ntoolset = true\n"
+PUBLIC = '[[source]]\ntools = ["scrub"]\npublic = true\n'
+MARKING = '[[release]]\ntools = ["scrub"]\nremoves = []\nadds = ["marked"]\n'
+REMOTE = HELPER + 'url = "https://a.test"\n'
+SIGNING = f'{REMOTE}keys = ["MCowBQYDK2VwAyEA{"A" * 43}="]\n'
+REPLIES = '[[source]]\ntools = ["call_remote"]\n'
 
 
 def argument(conditions):
@@ -187,6 +197,31 @@ WIDER = {
         '[sandbox]\nmounts = { "/a" = "ro" }',
         'now see "/a/key"',
     ),
+    "a grant's exclusion inside a mount": (BOUNDED, MOUNTED + RUN + 'paths = ["/a/**"]', 'now see "/a/key"'),
+    "a grant's paths gone": (BOUNDED, MOUNTED + RUN, 'now see "/a/key"'),
+    "a grant beside one with paths": (BOUNDED, BOUNDED + RUN, 'now see "/a/key"'),
+    "a grant with paths beside one that counts": (
+        BOUNDED + RUN + "max_calls = 9",
+        MOUNTED + RUN + "max_calls = 9",
+        None,
+    ),
+    "a locked mount opens on approval": (
+        f"{MOUNTED}{RUN}[[deny]]\n{LOCK}",
+        f"{MOUNTED}{RUN}[[ask]]\nalways = true\n{LOCK}",
+        None,
+    ),
+    "a mask that tests an argument which commands lack": (
+        f'{MOUNTED}{RUN}[[deny]]\ntools = ["read_file"]\n{KEY}',
+        f"{MOUNTED}{RUN}[[deny]]\n{KEY}",
+        'now see "/a/key"',
+    ),
+    "a toolset's digest gone with its table": (f'{TOOLSET}digest = "{"0" * 64}"', "", None),
+    "a toolset's timeout gone with its table": (TOOLSET + "timeout = 5", "", None),
+    "a release that marked public data": (PUBLIC + SEND + MARKING, PUBLIC + SEND, None),
+    "a signed reply's trust": (SIGNING + REPLIES + "trusted = false", SIGNING, "call_remote at"),
+    "a signed reply's privacy": (SIGNING + REPLIES + "public = false", SIGNING, "is now public"),
+    "remember with no memory": (EVERY, EVERY + '[[allow]]\ntools = ["remember"]', "loads remember"),
+    "todos with no files": (EVERY, EVERY + '[[allow]]\ntools = ["add_todo"]', "loads read_todos"),
     "an agent's mounts": (HELPER, HELPER + 'mounts = { "/a" = "ro" }', "a command of a can now see"),
     "a command's limits": ("[sandbox]", "[sandbox]\nprocesses = 200", "processes rises"),
     "no sandbox": ("[sandbox]", "[sandbox]\nunsafe_run_on_host = true", "no sandbox"),
@@ -298,6 +333,15 @@ NOT_WIDER = {
         DOCS.replace("true", "false"),
         DOCS.replace("true", "false") + '[tool.get]\npaths = ["p"]',
     ),
+    "a grant with paths gone": (BOUNDED, MOUNTED),
+    "a grant's paths become a mask": (
+        BOUNDED,
+        MOUNTED + RUN + 'paths = ["/a/**"]\n[[deny]]\npaths = ["/a/key"]',
+    ),
+    "a server gone": (SERVER + "timeout = 5", ""),
+    "a toolset's plain table gone": (TOOLSET, ""),
+    "a release that marked private data": (SEND + MARKING, SEND),
+    "a reply that nobody signs": (REMOTE + REPLIES + "trusted = false", REMOTE),
     "a class declared": ("", PII),
 }
 

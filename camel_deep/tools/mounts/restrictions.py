@@ -11,9 +11,9 @@ from pathlib import Path
 from camel_deep.paths import fold_path
 from camel_deep.policy import Policy, Request
 from camel_deep.policy.match import catches, faults, whole_label
-from camel_deep.policy.mounts import Restriction, fixed_path, restriction
+from camel_deep.policy.mounts import Restriction, fixed_path, lifts_bounds, restriction, view_bound
 from camel_deep.policy.patterns import Paths
-from camel_deep.policy.region import Region, below
+from camel_deep.policy.region import below
 from camel_deep.policy.sandbox import Mount
 from camel_deep.policy.schema import Rule
 from camel_deep.state import cache_dir, default_state_dir, supplied_key_paths
@@ -107,16 +107,10 @@ def _granted_paths(policy: Policy, request: Request, mounts: tuple[Mount, ...]) 
     for rule in policy._document.rules:
         if not rule.grants or not rule.selects(request.tool, request.agent):
             continue
-        # A rule that counts, or looks at earlier calls, may or may not be the one that let this call run.
-        counts = bool(rule.budgets) or rule.max_calls is not None or rule.once_per is not None
         if any(faults(policy._document, rule, request, {})):
             continue
-        if rule.paths is not None and not all(_has_all(rule.paths, mount) for mount in mounts):
-            bounds.append(rule.paths)
-        elif rule.kind == "allow" and not counts:
+        if lifts_bounds(rule, mounts):
             return []
+        if (paths := view_bound(rule, mounts)) is not None:
+            bounds.append(paths)
     return bounds
-
-
-def _has_all(paths: Paths, mount: Mount) -> bool:
-    return not paths.exclude and any(map(Region.tree(mount.path).lies_within, paths.include))
