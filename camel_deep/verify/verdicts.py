@@ -32,7 +32,10 @@ class Verified:
     def __str__(self) -> str:
         forbid = self.holdings.team.forbid
         if not forbid:
-            return "Verified: the policy forbids nothing. To forbid something, add [closure] forbid = [...]."
+            return (
+                "Nothing was proved of the team: the policy has no [closure] forbid list, so any may run.\n"
+                'help: say what it must never do, as in [closure] forbid = ["passes:private:fetch_url"]'
+            )
         return _text([f"Verified: the team cannot reach {' or '.join(map(quoted, forbid))}."])
 
     def as_json(self) -> dict[str, Any]:

@@ -146,3 +146,11 @@ def test_z3_is_not_loaded_when_nothing_is_forbidden():
         "sys.exit('z3' in sys.modules or 'camel_deep.verify.encoding' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_with_nothing_forbidden_it_claims_no_proof_and_its_help_works():
+    rules = '[[allow]]\ntools = ["fetch_url"]\naccepts = ["*"]\n'
+    verdict = verify(policy(rules))
+    assert isinstance(verdict, Verified) and str(verdict).startswith("Nothing was proved")
+    advised = str(verdict).partition("as in ")[2].replace("] forbid", "]\nforbid")
+    assert isinstance(verify(policy(rules + advised)), Rejected)
