@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from camel_deep import MemoryBackend
+from camel_deep import DiskBackend, MemoryBackend
 from camel_deep.runtime.loop import run_task
 from tests.runtime.support import ANY_DATA, Office, allow, plan_and_run, policy
 from tests.team.support import by_task
@@ -98,6 +98,22 @@ def test_whether_a_file_is_written_again_does_not_tell_its_content(first, after,
         result, _ = plan_and_run(plans, rules, tools=office.tools, backend=backend)
         runs.append((result.status, office.sent))
     assert tell_nothing_but_a_stop(runs), runs
+
+
+def test_whether_a_host_tool_makes_its_file_again_does_not_tell_its_argument(tmp_path):
+    def stamp(path: str, text: str) -> None:
+        (folder / path[1:]).write_text(text)
+
+    rules = policy(SECRET, FILES, PUBLIC_READ, '[tool.stamp]\npaths = ["path"]', allow("stamp", ANY_DATA))
+    plans = ["stamp('/f', '1')\ndelete_file('/f')\n1 / 0", "stamp('/f', secret())\nsend(len(ls('/')))", "1"]
+    runs = []
+    for secret in "01":
+        office, folder, state = Office(secret), tmp_path / secret, tmp_path / f"state{secret}"
+        folder.mkdir()
+        backend = DiskBackend(folder, state_dir=state)
+        result, _ = plan_and_run(plans, rules, tools=[*office.tools, stamp], backend=backend, state_dir=state)
+        runs.append((result.status, office.sent))
+    assert runs == [("denied", []), ("done", [0])]
 
 
 def test_a_retry_may_put_other_untrusted_text_in_an_ordinary_file():

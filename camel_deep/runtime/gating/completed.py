@@ -106,7 +106,7 @@ class CompletedWrites:
         self,
         policy: Policy,
         request: Request,
-        is_store: bool,
+        stores: bool,
         could_run: Callable[[], bool],
         is_free: Callable[[], bool],
     ) -> tuple[Part | Shaped | None, Label]:
@@ -115,12 +115,12 @@ class CompletedWrites:
         Comparing two calls' arguments reads them. If none matches, the call runs because of what they
         were, so the caller must add that label to its conditions. Another agent's write counts only if
         this call `could_run`, or an agent would get results that its rules deny it. A call `is_free` if
-        it would need no approval and use nothing up.
+        it would need no approval and use nothing up, and it `stores` if it may write to its paths.
         """
         if self._exposed and request.tool.name in COMMAND_TOOLS:
             return None, CLEAN
         own, compared = label_of(request), CLEAN
-        may_decide = cache(partial(_may_decide, policy, request, is_store))
+        may_decide = cache(partial(_may_decide, policy, request, stores))
         for write in self._standing_in():
             earlier = write.request
             if earlier.tool.name != request.tool.name:
@@ -159,7 +159,7 @@ def _is_task(request: Request) -> bool:
     return request.tool.name == "task"
 
 
-def _may_decide(policy: Policy, request: Request, is_store: bool, label: Label) -> bool:
+def _may_decide(policy: Policy, request: Request, stores: bool, label: Label) -> bool:
     """Say whether data with this label may decide that a call runs, without being among its conditions.
 
     A tool gets its arguments anyway. But a sub-agent's calls carry only the task's conditions, and what
@@ -169,7 +169,7 @@ def _may_decide(policy: Policy, request: Request, is_store: bool, label: Label) 
         return request.conditions.covers(label)
     if not label_of(request).covers(label):
         return False
-    if not is_store or request.conditions.covers(label):
+    if not stores or request.conditions.covers(label):
         return True
     from camel_deep.tools.files.guard import tools_seeing_names
 

@@ -160,7 +160,8 @@ class Gate:
             if completed is not None and not (bound.misfit or bound.unusable):
                 could_run = cache(partial(self._could_run, gated, call, bound))
                 is_free = partial(self.allows_freely, bound.request)
-                earlier, compared = completed.take(self._policy, bound.request, is_store, could_run, is_free)
+                stores = is_store or gated.files is not None
+                earlier, compared = completed.take(self._policy, bound.request, stores, could_run, is_free)
                 if earlier is not None:
                     if gated.tool.on_repeat is not None:
                         gated.tool.on_repeat(bound.request, earlier.value)
