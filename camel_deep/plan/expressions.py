@@ -15,7 +15,7 @@ from camel_deep.plan.arithmetic import SHORT, Arithmetic
 from camel_deep.plan.effects import Effects
 from camel_deep.plan.heap import Dict, Frame, List, Record, Set, Value, picked
 from camel_deep.plan.library import formatting, mappings, sets
-from camel_deep.plan.library.attributes import get_attribute
+from camel_deep.plan.library.attributes import field_existence, get_attribute
 from camel_deep.plan.library.subscripts import get_item
 from camel_deep.plan.library.table import METHODS
 from camel_deep.plan.plain import WORD, width
@@ -95,7 +95,7 @@ class Expressions(Arithmetic):
             source = value, label = owner(frame)
             kind = type(value)
             if vm.guarded:
-                vm.risk(label)
+                vm.risk(join(label, field_existence(value, name)) if kind is Record else label)
             if kind is Record:
                 if name in value.items:
                     item, own = picked(value.get(name), value.shape())

@@ -165,7 +165,8 @@ class Flattener:
         result = self._open[id(value)] = (
             deque[Any]([], value.queue.maxlen) if isinstance(value, Deque) else []
         )
-        result.extend(self.each(value.items, depth))
+        # A copy, since an iterator inside may change the list after its label was read.
+        result.extend(self.each(tuple(value.items), depth))
         return result
 
     def _keyed(self, value: Keyed, depth: int) -> Any:
@@ -182,8 +183,9 @@ class Flattener:
         self._open[id(value)] = entries
         if value.labels:
             self._note(join_all(value.labels.values()))
+        keys = tuple(value.items)  # As for a list.
         copies = self.each([(item, CLEAN) for item in value.items.values()], depth)
-        for key, item in zip(value.items, copies, strict=True):
+        for key, item in zip(keys, copies, strict=True):
             entries[self._key(key)] = item
         return self._record(value, entries) if isinstance(value, Record) else entries
 

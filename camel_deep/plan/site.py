@@ -241,11 +241,13 @@ class Site:
 
     def _check_pairs(self, record: Record) -> None:
         """The alias analysis takes a record's elements for its fields, and not for pairs that hold them."""
-        self.vm.risk(join_all([record.shape(), *(record.get(name)[1] for name in record.items)]))
+        decided = join_all([record.extent(), *(record.get(name)[1] for name in record.items)])
+        self.vm.risk(decided)
         holds = self.does is not None and self.does & Does.HOLDS
         if not holds and not all(
             type(item) in SCALARS or isinstance(item, Enum) for item in record.items.values()
         ):
+            self.vm.depend(decided.selected)
             raise TypeError(
                 "a plan cannot loop over a record that holds containers: use dict(record).items()"
             )

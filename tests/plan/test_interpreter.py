@@ -175,3 +175,18 @@ def test_the_host_can_stop_a_plan_that_only_computes():
         raise Halt
 
     assert Interpreter([], Limits(), poll=poll).run("while True:\n    pass").status == "halted"
+
+
+@pytest.mark.parametrize(
+    ("change", "container", "expected"),
+    [
+        ("held.clear(); held[s] = 1", "{'a': map(meddle, [1])}", {"a": [1]}),
+        ("held.extend([0] * len(s))", "[map(meddle, [1])]", [[1]]),
+    ],
+)
+def test_an_argument_is_copied_as_it_was_when_its_labels_were_read(change, container, expected):
+    trace = Trace()
+    interpreter(trace).run(
+        f"s = secret()\ndef meddle(x):\n    {change}\n    return x\nheld = {container}\nsink(held)"
+    )
+    assert [values for values, _ in trace.sunk] == [(expected,)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from camel_deep.labels import CLEAN, Origin, join
+from camel_deep.labels import CLEAN, Label, Origin, join
 from camel_deep.plan.heap import Record, Value, picked
 from camel_deep.plan.library.table import CLASS_MEMBERS, METHODS, PROPERTIES, entry
 from camel_deep.plan.lift import Importer
@@ -33,12 +33,25 @@ def has_method(value: Any, name: str) -> bool:
     return find_method(value, name) is not None or _member((value, CLEAN), name) is not None
 
 
+def field_existence(record: Record, name: str) -> Label:
+    """Return what decided whether a record has the field `name`. A tool's model can allow extra ones."""
+    if record.presence is CLEAN or not issubclass(record.kind, BaseModel):
+        return CLEAN
+    if name in record.kind.model_fields:
+        is_certain = name in record.items
+    else:
+        is_certain = record.kind.model_config.get("extra") != "allow" and name not in record.items
+    return CLEAN if is_certain else record.presence.selected
+
+
 def get_data(site: Site, source: Value, name: str) -> Value | None:
     """Return a field or a property, or None if there is none."""
     value, label = site.look(source), source[1]
-    if isinstance(value, Record) and name in value.items:
-        item, own = picked(value.get(name), value.shape())
-        return item, join(own, label)
+    if isinstance(value, Record):
+        site.vm.depend(field_existence(value, name))
+        if name in value.items:
+            item, own = picked(value.get(name), value.shape())
+            return item, join(own, label)
     if isinstance(value, Row) and name in value.kind._fields:
         item, own = value[value.kind._fields.index(name)]
         return item, join(own, label)
@@ -108,6 +121,7 @@ def set_attribute(site: Site, target: Value, name: str, value: Value | None) -> 
     record = site.look(target)
     if value is None or not isinstance(record, Record):
         raise AttributeError(f"a plan cannot change the attribute '{name}' of a '{type_name(record)}'")
+    site.vm.depend(field_existence(record, name))
     if name not in record.items:
         raise ValueError(f'"{type_name(record)}" object has no field "{name}"')
     if site.vm.pc is not CLEAN:

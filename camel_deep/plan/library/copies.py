@@ -73,7 +73,7 @@ def deep_copy(site: Site, whole: Value) -> Value:
                 result.kind = original.kind
             copies[id(original)] = result
         elif isinstance(original, Iter | View | Bound):
-            site.look(value)
+            site.flatten(whole)  # Any label on the way here decided this.
             raise TypeError(f"cannot copy a '{type_name(original)}' object")
         else:
             return value

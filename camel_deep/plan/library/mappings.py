@@ -219,7 +219,10 @@ def count(site: Site, target: Dict, source: Value, named: dict[str, Value], sign
         pairs = _pairs(site, None if source[0] is None else source, {})
     else:
         pairs = ((item, (1, CLEAN)) for item in site.items(source))
-    for key, amount in (*pairs, *_pairs(site, None, named)):
+    changes = (*pairs, *_pairs(site, None, named))
+    # Only now, since reading `source` may have changed which keys there are.
+    site.vm.depend(target.extent().selected)
+    for key, amount in changes:
         plain, label = site.key(key)
         before, change = site.plain_each((target.get(plain) if plain in target.items else (0, CLEAN), amount))
         if isinstance(change, str | list | tuple | bytes):
@@ -237,7 +240,6 @@ def _counter(site: Site, source: Value = NONE, /, **named: Value) -> Value:
 
 def _counting(name: str, sign: int) -> None:
     def run(site: Site, self: Value, source: Value = NONE, /, **named: Value) -> Value:
-        site.vm.depend(self[0].extent().selected)
         try:
             count(site, self[0], source, named, sign)
         finally:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from camel_deep.labels import CLEAN, Label, join, join_all
 from camel_deep.plan.heap import NONE, Dict, Home, Keyed, List, Record, Value
+from camel_deep.plan.library.attributes import field_existence
 from camel_deep.plan.library.copies import deep_copy, shallow_copy
 from camel_deep.plan.library.table import CLASS_MEMBERS, FALSE, entry, method
 from camel_deep.plan.library.weights import WEIGHTS, has_choice
@@ -243,6 +244,7 @@ def _model_copy(site: Site, self: Value, /, *, update: Value = NONE, deep: Value
         if not isinstance(changes, Dict):
             raise TypeError("update takes a dict")
         site.vm.depend(changes.extent().selected)
+        site.vm.depend(join_all(field_existence(made, name) for name in changes.items))
         if not changes.items.keys() <= made.items.keys():
             raise ValueError("update names a field that the record lacks")
         for name in changes.items:

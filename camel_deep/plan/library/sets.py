@@ -103,6 +103,8 @@ def _algebra(name: str) -> None:
 def _relation(kinds: Iterable[type], name: str, holds: Callable[[Any, Any], bool]) -> None:
     def run(site: Site, self: Value, other: Value, /) -> Value:
         left, right = _as_set(site, self), _as_set(site, other)
+        if isinstance(self[0], Set):
+            site.vm.depend(self[0].extent())  # Reading `other` may have changed it.
         site.vm.spend(min(len(left.items), len(right.items)) >> 3)
         return site.computed(holds(left.items.keys(), right.items.keys()))
 

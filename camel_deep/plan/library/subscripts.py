@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
+from collections.abc import Callable
 from enum import Enum, EnumType
+from typing import Any
 
 from camel_deep.labels import CLEAN, join
 from camel_deep.plan import typeforms
@@ -79,10 +82,19 @@ def set_item(site: Site, container: Value, index: Value, item: Value) -> None:
         position = site.plain(index)
         site.vm.risk(target.shape())
         new = site.items(item) if isinstance(position, slice) else item
-        site.mutate(target)
-        target.items[position] = new
+        _change_at(site, target, operator.setitem, position, new)
     else:
         raise TypeError(f"'{type_name(target)}' object does not support item assignment")
+
+
+def _change_at(site: Site, target: List, change: Callable[..., None], *arguments: Any) -> None:
+    """Change a part of a list. If that fails, the length decided it, and the error may quote the length."""
+    site.mutate(target)
+    try:
+        change(target.items, *arguments)
+    except Exception:
+        site.vm.depend(target.shape().selected)
+        raise
 
 
 def store_known(site: Site, target: Dict, key: object, item: Value) -> None:
@@ -103,7 +115,6 @@ def delete_item(site: Site, container: Value, index: Value) -> None:
     elif isinstance(target, List):
         position = site.plain(index)
         site.vm.risk(target.shape())
-        site.mutate(target)
-        del target.items[position]
+        _change_at(site, target, operator.delitem, position)
     else:
         raise TypeError(f"'{type_name(target)}' object doesn't support item deletion")
