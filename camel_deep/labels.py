@@ -267,3 +267,15 @@ def _names(argument: str, names: Iterable[str]) -> frozenset[str]:
     if not all(isinstance(name, str) for name in result):
         raise TypeError(f"{argument} takes a list of strings")
     return result
+
+
+def origin_words(origin: Origin) -> str:
+    """For a person only, since the place is data."""
+    place = "" if origin.place is None else f" {origin.place!r}"
+    return f"{origin.tool}{place}{'' if origin.line is None else f' on line {origin.line}'}"
+
+
+def label_as_json(label: Label) -> dict[str, Any]:
+    """Leave out the origins, which name files and hosts."""
+    readers = None if label.readers is None else sorted(label.readers)
+    return {"trust": str(label.trust), "classes": sorted(label.classes), "readers": readers}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import unicodedata
+from collections.abc import Iterable
 
 MAX_SOURCE_BYTES = 16_000_000
 
@@ -90,6 +91,15 @@ def printable(text: str, *, keep_newlines: bool = True) -> str:
             shown.append(char.encode("unicode_escape").decode("ascii"))
             previous = " "
     return "".join(shown)
+
+
+def printable_lines(lines: Iterable[str]) -> str:
+    """Join lines so that none of them can start another."""
+    return "\n".join(printable(line, keep_newlines=False) for line in lines)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _is_hidden(char: str) -> bool:

@@ -12,8 +12,8 @@ from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from camel_deep.adk.markdown import as_code, as_text
+from camel_deep.labels import label_as_json
 from camel_deep.runtime import events
-from camel_deep.runtime.handing import label_as_json
 from camel_deep.runtime.jsonable import jsonable
 from camel_deep.runtime.result import CallRecord, RunResult
 

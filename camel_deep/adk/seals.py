@@ -18,8 +18,8 @@ from google.adk.events import Event
 
 from camel_deep.adk.events import METADATA_KEY, METADATA_VERSION
 from camel_deep.adk.task import NoTask
-from camel_deep.labels import Label, Part
-from camel_deep.runtime.handing import coming_from, label_as_json, label_from_json
+from camel_deep.labels import Label, Part, label_as_json
+from camel_deep.runtime.handing import coming_from, label_from_json
 from camel_deep.runtime.recording.durable import shared_journal
 
 HANDED = "handed"

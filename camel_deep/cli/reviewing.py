@@ -24,7 +24,7 @@ from camel_deep.policy.policy import skill_pins_path
 from camel_deep.runtime.gating.provenance import in_words
 from camel_deep.runtime.guidance.endorsements import Endorsements, digest_of
 from camel_deep.runtime.guidance.memory import read_held
-from camel_deep.text import decode_source, printable
+from camel_deep.text import decode_source, printable, printable_lines
 from camel_deep.tools.files import DiskBackend
 from camel_deep.tools.files.guard import Guard
 from camel_deep.tools.skills.config import is_adk_skill, sources_of
@@ -61,7 +61,7 @@ def review_memory(options: argparse.Namespace, report: Report) -> Exit:
                 f"{datetime.fromtimestamp(entry['time'], UTC):%Y-%m-%d %H:%M} UTC  {entry['by']} {did}"
             )
         lines.append(f"These bytes are {'' if endorsements.current() == digest else 'not '}endorsed.")
-        report.out.write(_joined(lines) + "\n")
+        report.out.write(printable_lines(lines) + "\n")
         return Exit.DONE
     if options.sha256 not in (None, digest):
         report.screen.say(
@@ -104,7 +104,7 @@ def _review_each(options: argparse.Namespace, file: Path | None, report: Report,
                 raise BadSkill("another skill has its name")
             seen.add(name)
             if file is None:
-                report.out.write(_joined(_shown(skill)) + "\n")
+                report.out.write(printable_lines(_shown(skill)) + "\n")
             else:
                 fine &= _compare(skill, folder, file, options, report)
         except BadSkill as error:
@@ -222,16 +222,12 @@ def _quoted(text: str) -> list[str]:
     return [f"| {line.expandtabs(4)}" for line in text.removesuffix("\n").split("\n")]
 
 
-def _joined(lines: list[str]) -> str:
-    return "\n".join(printable(line, keep_newlines=False) for line in lines)
-
-
 def _accepted(lines: list[str], question: str, agreed: bool, option: str, report: Report) -> bool:
     with open_keyboard(report.screen) as keyboard:
         if not agreed and keyboard is not None:
-            asking = choose(report.screen, keyboard, _joined(lines), f"{question} [y/N] ")
+            asking = choose(report.screen, keyboard, printable_lines(lines), f"{question} [y/N] ")
             return asyncio.run(asking) in ("y", "yes")
-    report.out.write(_joined(lines) + "\n")
+    report.out.write(printable_lines(lines) + "\n")
     if not agreed:
         report.screen.say("help:", f"there is no terminal to ask at; read the above, and add {option}")
     return agreed

@@ -13,12 +13,12 @@ from typing import Any
 
 from camel_deep.audit import entries
 from camel_deep.audit.journal import Journal
-from camel_deep.audit.report.view import CallView, RunView, label_words, literal, origin_words, read_run
+from camel_deep.audit.report.view import CallView, RunView, label_words, literal, read_run
 from camel_deep.cli.exits import Exit, UsageError
 from camel_deep.cli.options import state_dir
 from camel_deep.cli.report import Report
 from camel_deep.cli.screen import Screen, open_screen
-from camel_deep.labels import Label
+from camel_deep.labels import Label, label_as_json, origin_words
 from camel_deep.runtime.jsonable import jsonable
 from camel_deep.text import printable
 
@@ -188,8 +188,8 @@ def _call_as_json(call: CallView) -> dict[str, Any]:
         "agent": history.entry.agent,
         "task": history.entry.task,
         "state": history.state,
-        "labels": {argument.name: _label_as_json(argument.label) for argument in call.arguments},
-        "conditions": _label_as_json(call.conditions) if history.entry.arguments else None,
+        "labels": {argument.name: _label_with_origins(argument.label) for argument in call.arguments},
+        "conditions": _label_with_origins(call.conditions) if history.entry.arguments else None,
         "explanation": history.explanation,
         "answers": [
             {"answer": a.answer, "approver": a.approver, "time": _time(a.time)} for a in history.answers
@@ -203,11 +203,9 @@ def _call_as_json(call: CallView) -> dict[str, Any]:
     }
 
 
-def _label_as_json(label: Label) -> dict[str, Any]:
+def _label_with_origins(label: Label) -> dict[str, Any]:
     return {
-        "trust": str(label.trust),
-        "classes": sorted(label.classes),
-        "readers": None if label.readers is None else sorted(label.readers),
+        **label_as_json(label),
         "origins": [
             {"tool": o.tool, "line": o.line, "call": o.call, "place": o.place} for o in label.origins
         ],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from camel_deep.text import printable
+from camel_deep.text import printable, printable_lines
 
 
 class PolicyError(ValueError):
@@ -20,7 +20,7 @@ class PolicyError(ValueError):
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"
         lines = [f"{place}: {self.problem}", *([f"help: {self.help}"] if self.help else [])]
-        return "\n".join(printable(line, keep_newlines=False) for line in lines)
+        return printable_lines(lines)
 
 
 def quoted(text: str, limit: int = 80) -> str:

@@ -25,7 +25,7 @@ from camel_deep.policy.schema import (
 )
 from camel_deep.policy.servers import server_words
 from camel_deep.policy.team import team_words
-from camel_deep.text import printable
+from camel_deep.text import printable_lines
 
 _HEADINGS = {
     "allow": "Allowed:",
@@ -65,7 +65,7 @@ def describe(document: Document) -> str:
     usual = dataclasses.asdict(Limits())
     changed = [f"{k} {v:,}" for k, v in dataclasses.asdict(document.limits).items() if v != usual[k]]
     lines += [f"Limits: {'; '.join(changed)}."] if changed else []
-    return "\n".join(printable(line, keep_newlines=False) for line in lines)
+    return printable_lines(lines)
 
 
 def _control_lines(document: Document) -> list[str]:

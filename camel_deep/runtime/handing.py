@@ -32,12 +32,6 @@ def result_of(result: RunResult) -> Part:
     return Part(value, label if isinstance(result.value, str | int | float) else label.computed)
 
 
-def label_as_json(label: Label) -> dict[str, Any]:
-    """Leave out the origins, which name files and hosts."""
-    readers = None if label.readers is None else sorted(label.readers)
-    return {"trust": str(label.trust), "classes": sorted(label.classes), "readers": readers}
-
-
 def label_from_json(said: Any) -> Label | None:
     """Return None for anything that `label_as_json` could not have made."""
     try:

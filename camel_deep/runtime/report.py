@@ -14,7 +14,7 @@ from camel_deep.runtime.gating.provenance import in_words, label_of
 from camel_deep.runtime.gating.record import Entry, Record
 from camel_deep.runtime.gating.structure import shown
 from camel_deep.runtime.result import TOO_LONG, WITHHELD, ApprovalRequest, CallRecord
-from camel_deep.text import printable
+from camel_deep.text import printable, printable_lines
 
 
 class Reporter:
@@ -143,7 +143,7 @@ class Reporter:
         if why is not None and (for_approver or self._may_hear_reasons(request, why)):
             lines += [f"  {reason}" for reason in why.reasons]
         args = {name: part.value for name, part in request.arguments.items()}
-        text = "\n".join(printable(line, keep_newlines=False) for line in lines)
+        text = printable_lines(lines)
         visible = args if for_approver else self._arguments(entry)
         asked = ApprovalRequest(
             self.run, request.tool.name, visible, rule, entry.line, text, agent=request.agent

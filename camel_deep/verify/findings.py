@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from camel_deep.text import printable
+from camel_deep.text import printable_lines
 from camel_deep.verify.witness import Witness
 
 
@@ -24,7 +24,7 @@ class Finding:
         lines = [f"{file}{f':{self.line}' if self.line else ''}: {self.severity}: {self.message}"]
         lines += [f"    {self.call.request.agent}: {self.call}"] if self.call else []
         lines += [f"    help: {self.help}"] if self.help else []
-        return "\n".join(printable(line, keep_newlines=False) for line in lines)
+        return printable_lines(lines)
 
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {"call": self.call and self.call.as_json()}

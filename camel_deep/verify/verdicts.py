@@ -8,13 +8,9 @@ from typing import Any
 
 from camel_deep.policy.errors import PolicyError, quoted
 from camel_deep.policy.team import Implication
-from camel_deep.text import printable
+from camel_deep.text import printable_lines
 from camel_deep.verify.holdings import Holdings
 from camel_deep.verify.witness import Witness
-
-
-def _text(lines: list[str]) -> str:
-    return "\n".join(printable(line, keep_newlines=False) for line in lines)
 
 
 def _listed(names: tuple[str, ...]) -> str:
@@ -36,7 +32,7 @@ class Verified:
                 "Nothing was proved of the team: the policy has no [closure] forbid list, so any may run.\n"
                 'help: say what it must never do, as in [closure] forbid = ["passes:private:fetch_url"]'
             )
-        return _text([f"Verified: the team cannot reach {' or '.join(map(quoted, forbid))}."])
+        return printable_lines([f"Verified: the team cannot reach {' or '.join(map(quoted, forbid))}."])
 
     def as_json(self) -> dict[str, Any]:
         return {"status": "verified", "capabilities": _sorted(self.capabilities)}
@@ -72,7 +68,7 @@ class Rejected:
         for number, rules in enumerate(self.remedies):
             names = _listed(tuple(map(quoted, rules)))
             lines.append(f"  {'or ' if number else ''}the rule{'s' if len(rules) > 1 else ''} {names}")
-        return _text(lines)
+        return printable_lines(lines)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -94,7 +90,7 @@ class Inconclusive:
     reason: str
 
     def __str__(self) -> str:
-        return _text([f"Inconclusive: {self.reason}."])
+        return printable_lines([f"Inconclusive: {self.reason}."])
 
     def as_json(self) -> dict[str, Any]:
         return {"status": "inconclusive", "reason": self.reason}

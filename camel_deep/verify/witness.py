@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from camel_deep.labels import Label, Part, Trust
+from camel_deep.labels import Label, Part, Trust, label_as_json
 from camel_deep.paths import canonical_host
 from camel_deep.policy import REQUIRED, Policy, Request
 from camel_deep.policy.conditions import elements, is_default
@@ -38,8 +38,8 @@ class Witness:
             "agent": request.agent,
             "tool": request.tool.name,
             "args": {name: _plain(part.value) for name, part in self._shown().items()},
-            "labels": {name: _label_as_json(part.label) for name, part in self._shown().items()},
-            "conditions": _label_as_json(request.conditions),
+            "labels": {name: label_as_json(part.label) for name, part in self._shown().items()},
+            "conditions": label_as_json(request.conditions),
             "paths": list(request.paths),
             "hosts": list(request.hosts),
             "entry": self.entry,
@@ -103,11 +103,6 @@ def _label_words(label: Label) -> str:
     trust = [] if label.trust is Trust.TRUSTED else [str(label.trust)]
     classes = [f"of class {', '.join(sorted(label.classes))}"] if label.classes else []
     return " and ".join(trust + classes)
-
-
-def _label_as_json(label: Label) -> dict[str, Any]:
-    readers = None if label.readers is None else sorted(label.readers)
-    return {"trust": str(label.trust), "classes": sorted(label.classes), "readers": readers}
 
 
 def _literal(value: object) -> str:

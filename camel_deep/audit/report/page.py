@@ -14,7 +14,8 @@ from markupsafe import Markup
 from camel_deep.audit.report import view
 from camel_deep.audit.report.picture import draw
 from camel_deep.audit.report.view import CallView, RunView
-from camel_deep.text import printable
+from camel_deep.labels import origin_words
+from camel_deep.text import counted, printable
 
 OPENING = '<!doctype html>\n<html lang="en" data-generator="camel-deep">'
 """How every page begins."""
@@ -33,10 +34,10 @@ def render(run: RunView) -> str:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        counted=view.counted,
+        counted=counted,
         label_words=view.label_words,
         literal=view.literal,
-        origin_words=view.origin_words,
+        origin_words=origin_words,
         stretches=_stretches,
     )
     environment.filters["one_line"] = lambda text: printable(text, keep_newlines=False)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from camel_deep.audit.report.flow import CONDITIONS, Inlet, Sink, Source, flows
-from camel_deep.audit.report.view import CallView, counted
+from camel_deep.audit.report.view import CallView
 from camel_deep.labels import Trust
-from camel_deep.text import printable
+from camel_deep.text import counted, printable
 
 WIDTH, SOURCE_WIDTH, CALL_WIDTH = 960, 320, 420
 _TOP, _GAP, _HEAD, _ROW = 28, 12, 50, 22

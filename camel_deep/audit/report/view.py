@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from camel_deep.audit.entries import CallHistory, Claim, RunHistory, load_run
 from camel_deep.audit.errors import Busy, JournalError
-from camel_deep.labels import Label, Labeled, Origin, Part, Shaped
+from camel_deep.labels import Label, Labeled, Part, Shaped
+from camel_deep.text import counted
 
 if TYPE_CHECKING:
     from camel_deep.audit.journal import Journal
@@ -237,10 +238,6 @@ def moment(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def literal(value: Any, most: int | None = None) -> str:
     """Write a value as Python does, so that its quotes and escapes leave no doubt where it ends."""
     try:
@@ -258,11 +255,6 @@ def label_words(label: Label) -> str:
     if label.readers is not None:
         words.append(f"readers {sorted(label.readers)}" if label.readers else "no readers")
     return ", ".join(words)
-
-
-def origin_words(origin: Origin) -> str:
-    place = "" if origin.place is None else f" {origin.place!r}"
-    return f"{origin.tool}{place}{'' if origin.line is None else f' on line {origin.line}'}"
 
 
 def _lines(source: str) -> list[str]:

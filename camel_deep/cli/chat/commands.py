@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from camel_deep.cli.chat.listing import counted, lines_of, variable_line
+from camel_deep.cli.chat.listing import lines_of, variable_line
 from camel_deep.runtime.threads import store
+from camel_deep.text import counted
 
 if TYPE_CHECKING:
     from camel_deep.cli.chat.session import Chat

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from camel_deep.runtime.gating.provenance import in_words
-from camel_deep.text import printable
+from camel_deep.text import counted, printable
 
 if TYPE_CHECKING:
     from camel_deep.runtime.threads.store import ThreadInfo
@@ -20,10 +20,6 @@ def lines_of(threads: list[ThreadInfo]) -> str:
         + _title(each.title)
         for each in threads
     )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _title(task: str) -> str:

@@ -16,7 +16,6 @@ from camel_deep.audit.errors import JournalError
 from camel_deep.cli.approval import ask
 from camel_deep.cli.chat.commands import COMMANDS
 from camel_deep.cli.chat.keyboard import ChatScreen, Keyboard
-from camel_deep.cli.chat.listing import counted
 from camel_deep.cli.chat.markdown import rendered
 from camel_deep.cli.questions import finish
 from camel_deep.cli.report import Report
@@ -25,6 +24,7 @@ from camel_deep.policy import PolicyError
 from camel_deep.runtime import events
 from camel_deep.runtime.steering import Steering
 from camel_deep.runtime.threads import store
+from camel_deep.text import counted
 from camel_deep.tools.files import WorkspaceError
 
 if TYPE_CHECKING:

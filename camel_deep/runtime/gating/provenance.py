@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from camel_deep.labels import Label, Origin, join, join_all
+from camel_deep.labels import Label, Origin, join, join_all, origin_words
 from camel_deep.policy import Request
 from camel_deep.runtime.gating.structure import marks_in
 from camel_deep.text import printable
@@ -27,12 +27,7 @@ def marked_on(error: Exception, tool: str, line: int, call: int) -> Label:
 def in_words(label: Label) -> str:
     """Describe a label on one line, for a person. It names places, so no planner may read it."""
     marks = ", ".join([str(label.trust), *sorted(label.classes)])
-    origins = ", ".join(dict.fromkeys(map(_origin_in_words, label.origins)))
+    origins = ", ".join(dict.fromkeys(map(origin_words, label.origins)))
     return printable(
         f"{marks}; from {origins}{' and more' if label.more_origins else ''}", keep_newlines=False
     )
-
-
-def _origin_in_words(origin: Origin) -> str:
-    place = "" if origin.place is None else f" {origin.place!r}"
-    return f"{origin.tool}{place}{'' if origin.line is None else f' on line {origin.line}'}"

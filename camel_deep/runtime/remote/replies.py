@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from camel_deep.labels import Label
-from camel_deep.runtime.handing import label_as_json, label_from_json, result_of
+from camel_deep.labels import Label, label_as_json
+from camel_deep.runtime.handing import label_from_json, result_of
 
 if TYPE_CHECKING:
     from camel_deep.runtime.result import RunResult
