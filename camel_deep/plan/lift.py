@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, MappingView
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -277,6 +278,21 @@ def _public(fields: Mapping[str, Any]) -> dict[str, Any]:
         return hasattr(type(item.value if type(item) is Part else item), "get_secret_value")
 
     return {name: item for name, item in fields.items() if not name.startswith("_") and not secret(item)}
+
+
+def may_be_secret(declared: Any) -> bool:
+    """Say whether `_public` could leave out a field of this type. One given as text is never evaluated."""
+    if isinstance(declared, str):
+        return any(word in declared for word in ("Secret", "Any", "object"))
+    origin = get_origin(declared)
+    if origin is Annotated:
+        return may_be_secret(get_args(declared)[0])
+    if origin in (Union, UnionType):
+        return any(map(may_be_secret, get_args(declared)))
+    if origin is Literal:
+        return False
+    kind = origin or declared
+    return kind in (Any, object) or not isinstance(kind, type) or hasattr(kind, "get_secret_value")
 
 
 def row_class(name: str, fields: tuple[str, ...]) -> Any:

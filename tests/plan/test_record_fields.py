@@ -1,7 +1,11 @@
-"""Which extra fields a tool's record has is data, even when the policy opens one of its declared fields."""
+"""Which fields a tool's record has is data, even when the policy opens one of its declared fields."""
+
+from dataclasses import make_dataclass
+from itertools import product
+from typing import Annotated, Any
 
 import pytest
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Secret, SecretStr, create_model
 
 from camel_deep import Policy, run_plan
 
@@ -18,6 +22,7 @@ public = true
 name = "all"
 tools = ["account", "sink"]
 """)
+TOUCHES_TOKEN = "try:\n    a.token\n    sink(1)\nexcept AttributeError:\n    pass"
 
 
 class Account(BaseModel):
@@ -67,3 +72,43 @@ def test_an_extra_field_does_not_show(program):
 )
 def test_a_declared_field_stays_open(program):
     assert sent(program, debt=5) == [7]
+
+
+def login_class(form, token):
+    if form == "model":
+        return create_model("Login", id=(int, ...), token=(token, ...))
+    return make_dataclass("Login", [("id", int), ("token", token)])
+
+
+def sent_with_token(kind, token, program):
+    received = []
+
+    def account():
+        return kind(id=7, token=token)
+
+    def sink(x: object) -> None:
+        received.append(x)
+
+    status = run_plan(f"a = account()\n{program}", policy=POLICY, tools=[account, sink]).status
+    assert status in ("done", "denied")
+    return received
+
+
+@pytest.mark.parametrize("program", ["if hasattr(a, 'token'):\n    sink(1)", TOUCHES_TOKEN])
+@pytest.mark.parametrize(
+    ("form", "declared"),
+    [
+        *product(["model", "dataclass"], [SecretStr | None, Annotated[Secret[str], "note"] | None, Any]),
+        ("dataclass", "SecretStr | None"),
+    ],
+)
+def test_whether_a_secret_is_set_does_not_show(form, declared, program):
+    """A field that holds a secret is left out of the record, so its being there tells that it holds none."""
+    kind = login_class(form, declared)
+    secret = SecretStr("x") if "SecretStr" in str(declared) else Secret[str]("x")
+    assert sent_with_token(kind, None, program) == sent_with_token(kind, secret, program) == []
+
+
+@pytest.mark.parametrize("form", ["model", "dataclass"])
+def test_reading_a_field_that_cannot_hold_a_secret_adds_no_condition(form):
+    assert sent_with_token(login_class(form, str | None), None, TOUCHES_TOKEN) == [1]

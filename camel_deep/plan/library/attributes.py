@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from camel_deep.labels import CLEAN, Label, Origin, join
 from camel_deep.plan.heap import Record, Value, picked
 from camel_deep.plan.library.table import CLASS_MEMBERS, METHODS, PROPERTIES, entry
-from camel_deep.plan.lift import Importer
+from camel_deep.plan.lift import Importer, may_be_secret
 from camel_deep.plan.site import Site, type_name, type_of
 from camel_deep.plan.values import Bound, Builtin, Does, Function, Module, Row
 
@@ -34,13 +34,24 @@ def has_method(value: Any, name: str) -> bool:
 
 
 def field_existence(record: Record, name: str) -> Label:
-    """Return what decided whether a record has the field `name`. A tool's model can allow extra ones."""
-    if record.presence is CLEAN or not issubclass(record.kind, BaseModel):
+    """Return what decided whether a record has the field `name`.
+
+    A tool's model can allow extra ones, and a field is left out while it holds a secret.
+    """
+    if record.presence is CLEAN:
         return CLEAN
-    if name in record.kind.model_fields:
-        is_certain = name in record.items
+    kind = record.kind
+    field: Any
+    if issubclass(kind, BaseModel):
+        field, is_open = kind.model_fields.get(name), kind.model_config.get("extra") == "allow"
+        declared = field and field.annotation
     else:
-        is_certain = record.kind.model_config.get("extra") != "allow" and name not in record.items
+        field, is_open = getattr(kind, "__dataclass_fields__", {}).get(name), False
+        declared = field and field.type
+    if field is None:
+        is_certain = not is_open and name not in record.items
+    else:
+        is_certain = name in record.items and not may_be_secret(declared)
     return CLEAN if is_certain else record.presence.selected
 
 
