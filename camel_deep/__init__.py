@@ -1,4 +1,4 @@
-"""A runtime for tool-using agents that prompt injection cannot hijack.
+"""A runtime for tool-using agents, built to withstand prompt injection.
 
 docs/api.md lists what is public. All else is internal.
 """

@@ -1,4 +1,4 @@
-"""A stand-in for an honest quarantined model: one hand-written rule for each question that a plan asks.
+"""A stand-in for an honest quarantined model: one model-written rule for each question that a plan asks.
 
 The rules were written with the environments in view. Each reads only the question and the data that it
 is given, and has no answer if that data holds none. A summary is the data itself.

@@ -33,7 +33,7 @@ PRESETS = {
 }
 DEFAULT_PRESET = "read-only"
 
-_ABOUT = "Run an agent that prompt injection cannot hijack, under a policy that you write."
+_ABOUT = "Run an agent that is built to withstand prompt injection, under your policy."
 _TOPICS = {
     "to do work": ("init", "run", "chat", "threads", "doctor"),
     "to check a policy": ("policy", "verify", "attack"),
