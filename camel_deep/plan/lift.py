@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import builtins
 import copy
 import dataclasses
 import datetime
+import re
+import sys
 from collections import Counter, OrderedDict, deque
 from collections.abc import Iterable, Iterator, Mapping, MappingView
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from pathlib import PurePath
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
@@ -118,13 +122,19 @@ class Lifter:
     def _other(self, plain: Any, home: Home, depth: int) -> Value:
         if isinstance(plain, ShownRecord):
             return self._record(plain.kind, plain.fields, None, home, depth), CLEAN
+        if type(plain) in self.vm.host_records:
+            # A tool's record, back from validation with the fields that plans may not read.
+            return self._record(type(plain), _public(_fields(plain)), plain, home, depth), CLEAN
         if isinstance(plain, BaseModel):
             return self._record(type(plain), dict(plain), None, home, depth), CLEAN
         if isinstance(plain, dict):
             kind = type(plain) if type(plain) in (Counter, OrderedDict) else dict
             return self._dict(plain, kind, home, depth), CLEAN
         if isinstance(plain, set | frozenset):
-            return self._set(plain, set if isinstance(plain, set) else frozenset, home, depth), CLEAN
+            # The order of Python's own sets changes from one process to the next, except for ints.
+            is_unordered = type(plain) in (set, frozenset) and any(type(key) is not int for key in plain)
+            members = sorted(plain, key=repr) if is_unordered else plain
+            return self._set(members, set if isinstance(plain, set) else frozenset, home, depth), CLEAN
         if isinstance(plain, deque):
             return Deque(home.containers, deque(self._each(plain, home, depth), plain.maxlen)), CLEAN
         if isinstance(plain, tuple) and not isinstance(plain, Enum):
@@ -270,7 +280,8 @@ _TEXTUAL_MODULES = ("pydantic.networks", "pydantic_core", "ipaddress")
 def _fields(record: Any) -> dict[str, Any]:
     if isinstance(record, BaseModel):
         return dict(BaseModel.__iter__(record))
-    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    names = (field.name for field in dataclasses.fields(record))
+    return {name: getattr(record, name) for name in names if hasattr(record, name)}
 
 
 def _public(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -280,10 +291,16 @@ def _public(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: item for name, item in fields.items() if not name.startswith("_") and not secret(item)}
 
 
+@lru_cache(maxsize=1024)
+def written_type_may_be_secret(text: str, module: str) -> bool:
+    """Like `may_be_secret`, for a type given as text. Its names are looked up, and nothing is evaluated."""
+    known = vars(builtins) | getattr(sys.modules.get(module), "__dict__", {})
+    words = set(re.findall(r"\w+", text)) - {"None", "Optional", "Union"}
+    return any(may_be_secret(known.get(word, Any)) for word in words)
+
+
 def may_be_secret(declared: Any) -> bool:
-    """Say whether `_public` could leave out a field of this type. One given as text is never evaluated."""
-    if isinstance(declared, str):
-        return any(word in declared for word in ("Secret", "Any", "object"))
+    """Say whether `_public` could leave out a field of this type."""
     origin = get_origin(declared)
     if origin is Annotated:
         return may_be_secret(get_args(declared)[0])

@@ -264,11 +264,14 @@ def _parts(plain: Any) -> list[Any] | None:
 class Exporter(Flattener):
     """Copies values for the host: real sets and records, and lists in place of iterators."""
 
-    __slots__ = ()
+    __slots__ = ("ran_code",)
+
+    ran_code: bool
+    """Whether the last `export` read an iterator, which may have changed anything copied so far."""
 
     def export(self, value: Value) -> Value:
         """Return a copy, with the label of the whole."""
-        self.label = CLEAN
+        self.label, self.ran_code = CLEAN, False
         (plain,) = self.each((value,))
         # In another run, any labelled part may be an iterator that this uses up.
         self.site.runs.taint([], self.label)
@@ -328,6 +331,7 @@ class Exporter(Flattener):
             return self._refuse(Inert(value, describe(value)))
         # Which iterator is used up depends on all that led to it.
         self.site.vm.depend(self.label.selected)
+        self.ran_code = True
         items = list(self.site.iterate((value, CLEAN)))
         self._note(self.site.vm.local)
         return self.each(items, depth)

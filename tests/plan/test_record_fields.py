@@ -1,6 +1,6 @@
 """Which fields a tool's record has is data, even when the policy opens one of its declared fields."""
 
-from dataclasses import make_dataclass
+from dataclasses import dataclass, make_dataclass
 from itertools import product
 from typing import Annotated, Any
 
@@ -112,3 +112,50 @@ def test_whether_a_secret_is_set_does_not_show(form, declared, program):
 @pytest.mark.parametrize("form", ["model", "dataclass"])
 def test_reading_a_field_that_cannot_hold_a_secret_adds_no_condition(form):
     assert sent_with_token(login_class(form, str | None), None, TOUCHES_TOKEN) == [1]
+
+
+Token = SecretStr
+
+
+@dataclass
+class Aliased:
+    id: int
+    token: "Token | None"
+
+
+def test_an_alias_in_a_written_type_does_not_show_whether_a_secret_is_set():
+    program = "if hasattr(a, 'token'):\n    sink(1)"
+    assert sent_with_token(Aliased, None, program) == sent_with_token(Aliased, Token("x"), program) == []
+
+
+@pytest.mark.parametrize("declared", ["str | None", "Optional[list[int]]"])
+def test_a_written_type_that_cannot_hold_a_secret_adds_no_condition(declared):
+    assert sent_with_token(login_class("dataclass", declared), None, TOUCHES_TOKEN) == [1]
+
+
+def printed(program, *tools):
+    policy = Policy.parse('version = 1\n[[allow]]\nname = "all"\ntools = ["*"]')
+    result = run_plan(program, policy=policy, tools=tools)
+    assert result.status == "done", result.error
+    return result.output
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        make_dataclass("Login", ["id", "_key"])(7, "hidden"),
+        login_class("dataclass", SecretStr)(id=7, token=SecretStr("hidden")),
+        login_class("model", SecretStr)(id=7, token=SecretStr("hidden")),
+    ],
+)
+def test_validation_does_not_bring_back_a_field_that_was_left_out(record):
+    def account():
+        return record
+
+    program = "class Box(BaseModel):\n    a: tuple[Any, ...]\nprint(Box(a=[account()]).a)"
+    assert printed(program, account) == "(Login(id=7),)\n"
+
+
+def test_a_validated_set_has_one_order_in_every_process():
+    program = "class Box(BaseModel):\n    a: set[str]\nprint(''.join(Box(a=list('jihgfedcba')).a))"
+    assert printed(program) == "abcdefghij\n"

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from camel_deep.labels import CLEAN, Label, Origin, join
 from camel_deep.plan.heap import Record, Value, picked
 from camel_deep.plan.library.table import CLASS_MEMBERS, METHODS, PROPERTIES, entry
-from camel_deep.plan.lift import Importer, may_be_secret
+from camel_deep.plan.lift import Importer, may_be_secret, written_type_may_be_secret
 from camel_deep.plan.site import Site, type_name, type_of
 from camel_deep.plan.values import Bound, Builtin, Does, Function, Module, Row
 
@@ -50,6 +50,8 @@ def field_existence(record: Record, name: str) -> Label:
         declared = field and field.type
     if field is None:
         is_certain = not is_open and name not in record.items
+    elif isinstance(declared, str):
+        is_certain = name in record.items and not written_type_may_be_secret(declared, kind.__module__)
     else:
         is_certain = name in record.items and not may_be_secret(declared)
     return CLEAN if is_certain else record.presence.selected

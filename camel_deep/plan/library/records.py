@@ -27,8 +27,12 @@ def _validate(site: Site, kind: Value, given: dict[str, Value]) -> Value:
     plain: dict[str, Any] = {}
     labels: dict[str, Label] = {}
     exporter = Exporter(site)
+    # Fields whose source an iterator may have changed since, so that it no longer tells their labels.
+    stale: set[str] = set()
     for name, value in given.items():
         plain[name], labels[name] = exporter.export(value)
+        if exporter.ran_code:
+            stale.update(plain)
     everything = join_all(labels.values())
     vm.risk(everything)
     WEIGHTS[model].pay(vm, exporter.elements, exporter.size, exporter.longest_key)
@@ -43,10 +47,12 @@ def _validate(site: Site, kind: Value, given: dict[str, Value]) -> Value:
         result = getattr(instance, name)
         if name not in given:
             record.put(name, _fresh(site, result, site.home.inner, CLEAN))
-        elif type(given[name][0]) not in SCALARS and has_choice(field.annotation):
+        elif type(given[name][0]) not in SCALARS and (
+            has_choice(field.annotation) or (name in stale and not _is_kept(given[name][0], result))
+        ):
             record.put(name, _fresh(site, result, site.home.inner, labels[name].computed))
         else:
-            record.put(name, _relabel(site, result, given[name], site.home.inner, labels[name]))
+            record.put(name, _relabel(site, result, given[name], site.home.inner))
     return record, CLEAN
 
 
@@ -54,40 +60,32 @@ def _fresh(site: Site, plain: Any, home: Home, label: Label) -> Value:
     return Lifter(site.vm).lift(plain, home)[0], label
 
 
-class _Inspector(Flattener):
-    """Gathers a value's labels, and notes an iterator, whose elements it cannot see."""
-
-    __slots__ = ("met_iterator",)
-
-    def _active(self, value: Any, depth: int) -> Any:
-        self.met_iterator = True
+def _is_kept(value: Any, result: Any) -> bool:
+    """Say whether validation took a record or an enum's member as it is."""
+    if isinstance(value, Record):
+        return isinstance(result, value.kind)
+    return value is result and isinstance(value, Enum)
 
 
-def _relabel(site: Site, result: Any, source: Value, home: Home, whole: Label) -> Value:
-    """Lift what validation made of `source`. A part that it left alone keeps its label.
-
-    `whole` labels all that was validated for this field.
-    """
+def _relabel(site: Site, result: Any, source: Value, home: Home) -> Value:
+    """Lift what validation made of `source`. A part that it left alone keeps its label."""
     value, label = source
-    if isinstance(value, Record) and isinstance(result, value.kind):
+    if _is_kept(value, result):
         return source
     if type(value) is List and type(result) is list:
         pairs = zip(result, value.items, strict=True)
-        items = [_relabel(site, new, old, home.inner, whole) for new, old in pairs]
+        items = [_relabel(site, new, old, home.inner) for new, old in pairs]
         return List(home.containers, items, value.shape()), label
-    if type(value) is Dict and (made := _relabel_entries(site, result, value, home, whole)):
+    if type(value) is Dict and (made := _relabel_entries(site, result, value, home)):
         return made, label
     if type(value) is type(result) and type(value) in SCALARS and value == result:
         return source
-    if value is result and isinstance(value, Enum):
-        return source
-    inspector = _Inspector(site)
-    inspector.met_iterator = False
-    inspector.each((source,))
-    return _fresh(site, result, home, (whole if inspector.met_iterator else inspector.label).computed)
+    flattener = Flattener(site)
+    flattener.each((source,))
+    return _fresh(site, result, home, flattener.label.computed)
 
 
-def _relabel_entries(site: Site, result: Any, source: Dict, home: Home, whole: Label) -> Keyed | None:
+def _relabel_entries(site: Site, result: Any, source: Dict, home: Home) -> Keyed | None:
     """Relabel a dict or a nested record that was made from a dict with literal keys."""
     if not join(source.extent(), source.key_label).is_open:
         return None
@@ -105,7 +103,7 @@ def _relabel_entries(site: Site, result: Any, source: Dict, home: Home, whole: L
         given = name in source.items
         made.put(
             name,
-            _relabel(site, item, source.get(name), home.inner, whole)
+            _relabel(site, item, source.get(name), home.inner)
             if given
             else _fresh(site, item, home.inner, CLEAN),
         )
